@@ -1,0 +1,81 @@
+"""The two steps that must see every event first: sorting by time, and ending each stream."""
+
+from __future__ import annotations
+
+import pickle
+import tempfile
+from collections.abc import Iterable, Iterator
+
+from streamctx.readers.batch import Batch
+from streamctx.symbols import END, Symbol
+
+SORTED_BATCH = 1 << 14  # events
+
+
+def in_time_order(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """All files as one table, held in memory. Ties keep their order."""
+    symbols: list[Symbol] = []
+    keys: list[Symbol] = []
+    lines: list[int] = []
+    times: list[float] = []
+    sources: list[str] = []
+    for batch in batches:
+        symbols += batch.symbols
+        keys += batch.keys or ()
+        lines += batch.lines
+        times += batch.times or ()
+        sources += [batch.source_of(0)] * len(batch)
+    whole = Batch(symbols, keys or None, lines, times, source=sources)
+    order = sorted(range(len(times)), key=times.__getitem__)
+    for start in range(0, len(order), SORTED_BATCH):
+        batch = whole.take(order[start : start + SORTED_BATCH])
+        if not start and not keys:
+            batch.opens = sources[0]
+        yield batch
+
+
+def with_stream_ends(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """END after each file or record."""
+    end = None
+    for batch in batches:
+        if end and batch.opens is not None:
+            yield end
+        yield batch
+        end = Batch([END], None, [batch.lines[-1]], source=batch.source_of(-1))
+    if end:
+        yield end
+
+
+def with_case_ends(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """END straight after each key's last event.
+
+    Ends learned in one burst after the file would teach a model that everything now ends. So
+    the events wait in a temporary file, and memory holds one number for each key.
+    """
+    last: dict[Symbol, int] = {}
+    n_events = n_batches = 0
+    with tempfile.TemporaryFile() as spool:
+        for batch in batches:
+            last.update(zip(batch.keys or (), range(n_events, n_events + len(batch))))
+            n_events, n_batches = n_events + len(batch), n_batches + 1
+            pickle.dump(batch, spool)
+        ends = sorted(last.values(), reverse=True)
+        last.clear()
+        spool.seek(0)
+        start = 0
+        for _ in range(n_batches):
+            batch = pickle.load(spool)
+            here = []
+            while ends and ends[-1] < start + len(batch):
+                here.append(ends.pop() - start)
+            start += len(batch)
+            yield _ended(batch, here)
+
+
+def _ended(batch: Batch, places: list[int]) -> Batch:
+    """Repeat the events at those rising places, and make each repeat an END."""
+    longer = batch.take(sorted([*range(len(batch)), *places]))
+    longer.symbols = symbols = list(longer.symbols)
+    for n_before, place in enumerate(places):
+        symbols[place + n_before + 1] = END
+    return longer

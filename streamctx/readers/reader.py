@@ -1,0 +1,121 @@
+"""Whole files to batches, by a recipe."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import streamctx as sc
+from streamctx.readers import cases, characters, sources
+from streamctx.readers.batch import Batch
+from streamctx.readers.parsers import LineParser
+from streamctx.readers.recipe import TABLES, Recipe, Source, recipe_for
+from streamctx.readers.tables import TableParser
+from streamctx.readers.values import Times
+
+
+def read(paths: Source | Iterable[Source], **options: Any) -> Iterator[Batch]:
+    """The events of one file or several; "-" is standard input. `options` are `Recipe`'s fields."""
+    paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    return Reader(recipe_for(paths, **options)).read(paths)
+
+
+def line_parser(recipe: Recipe, name: str) -> LineParser:
+    """A parser for the lines of one source, which messages call `name`.
+
+    >>> parser = line_parser(Recipe("jsonl", symbol="event", by="user"), "app")
+    >>> batch = parser.parse(['{"event": "login", "user": 7}', "oops"])
+    >>> batch.symbols, batch.keys, batch.bad[0].message("app")
+    (['login'], [7], 'app, line 2 is not one whole JSON object: "oops".')
+    """
+    if recipe.format in TABLES:
+        return TableParser(recipe, name)
+    if recipe.format in ("lines", "words", "sequences"):
+        return LineParser(recipe, name)
+    raise ValueError(
+        f"The format {recipe.format} is not read line by line. "
+        "Use --format jsonl, csv, lines, words or sequences."
+    )
+
+
+class Reader:
+    """A recipe, and the quantizer that goes with it.
+
+    A bad line is a `ValueError`, unless `on_bad` is set: that is given the message, and the line
+    is skipped. `progress` is given each further number of bytes read. While `frozen` is set, the
+    quantizer's bins stay where they are.
+    """
+
+    def __init__(self, recipe: Recipe, quantizer: Any = None) -> None:
+        if quantizer is None and recipe.quantize is not None:
+            quantizer = sc.Quantizer(recipe.quantize)
+        self.recipe, self.quantizer = recipe, quantizer
+        self.on_bad: Callable[[str], Any] | None = None
+        self.progress: Callable[[int], Any] = lambda n_bytes: None
+        self.frozen = False
+
+    def state(self) -> dict[str, Any]:
+        """What a model keeps as `metadata["reading"]`."""
+        quantizer = None if self.quantizer is None else self.quantizer.to_bytes()
+        return self.recipe.to_dict() | {"quantizer": quantizer}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> Reader:
+        quantizer = state.get("quantizer")
+        return cls(Recipe.from_dict(state), quantizer and sc.from_bytes(quantizer))
+
+    def read(self, paths: Iterable[Source]) -> Iterator[Batch]:
+        """No batch is empty. Without keys, each file is a stream; keys go on from file to file."""
+        times = Times(self.recipe.decimal)
+        batches: Iterator[Batch] = (batch for path in paths for batch in self._file(path, times))
+        if self.recipe.order_by:
+            batches = cases.in_time_order(batches)
+        batches = map(self.quantized, batches)
+        if self.recipe.complete and self.recipe.format != "sequences":
+            ended = cases.with_case_ends if self.recipe.by else cases.with_stream_ends
+            batches = ended(batches)
+        return batches
+
+    def quantized(self, batch: Batch) -> Batch:
+        """The batch with its numbers turned into bins, if the recipe asks for that."""
+        if self.quantizer is not None:
+            batch.symbols = self.quantizer.update_many(batch.symbols, learn=not self.frozen)
+        return batch
+
+    def _file(self, path: Source, times: Times) -> Iterator[Batch]:
+        name, is_first = sources.name_of(path), True
+        for batch in self._parsed(sources.byte_blocks(path, self.progress), name, times):
+            for bad in batch.bad:
+                if self.on_bad is None:
+                    raise ValueError(f"{bad.message(name)} (--skip-bad passes over such lines.)")
+                self.on_bad(bad.message(name))
+            if len(batch):
+                if is_first and batch.opens is None and not self.recipe.by:
+                    batch.opens = name
+                batch.source, is_first = name, False
+                yield batch
+        if is_first:
+            raise ValueError(f"{name} is empty: it holds no events.")
+
+    def _parsed(self, blocks: Iterator[bytes], name: str, times: Times) -> Iterator[Batch]:
+        recipe = self.recipe
+        texts = sources.text_blocks(blocks, name, recipe.encoding)
+        if recipe.format == "bytes":
+            yield from characters.byte_batches(blocks)
+        elif recipe.format == "chars":
+            yield from characters.char_batches(texts)
+        elif recipe.format == "fasta":
+            fasta = characters.Fasta(name, recipe.residues)
+            for batch in fasta.batches(texts):
+                if self.recipe.residues is None:
+                    self.recipe = replace(recipe, residues=fasta.residues)
+                yield batch
+        else:
+            parser = line_parser(recipe, name)
+            if isinstance(parser, TableParser):
+                parser.times = times  # the times of all files must be comparable
+            for lines, first in sources.line_blocks(texts, name, wrap=recipe.format == "words"):
+                yield parser.parse(lines, first)
+            yield parser.finish()

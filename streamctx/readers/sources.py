@@ -1,0 +1,104 @@
+"""A file, gzipped or not, or standard input, as blocks of bytes, of text or of lines."""
+
+from __future__ import annotations
+
+import codecs
+import contextlib
+import gzip
+import io
+import os
+import sys
+import unicodedata
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from streamctx.readers.recipe import Source
+
+BLOCK = 1 << 18  # bytes
+MAX_LINE = 1 << 24  # characters
+
+_NOT_TEXT = (
+    "If it is text, name its encoding, such as --encoding cp1252 or --encoding utf-16. "
+    "If it is binary, use --format bytes."
+)
+
+
+def name_of(path: Source) -> str:
+    return "standard input" if path == "-" else os.fspath(path)
+
+
+def byte_blocks(path: Source, progress: Callable[[int], Any]) -> Iterator[bytes]:
+    """`progress` is told how many more of the file's stored bytes have been read."""
+    with contextlib.ExitStack() as stack:
+        raw: Any = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
+        if not (start := raw.peek(2)):
+            raise ValueError(f"{name_of(path)} is empty.")
+        stream = gzip.GzipFile(fileobj=raw) if start.startswith(b"\x1f\x8b") else raw
+        done = 0
+        try:
+            while block := stream.read(BLOCK):
+                yield block
+                position = raw.tell() if raw.seekable() else done + len(block)
+                progress(position - done)
+                done = position
+        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+            raise ValueError(
+                f"{name_of(path)} is a damaged gzip file ({error}). Copy or compress it again."
+            ) from error
+
+
+def text_blocks(blocks: Iterable[bytes], name: str, encoding: str) -> Iterator[tuple[str, int]]:
+    """Text and the number of its first line. Lines end in "\\n", and accents are composed."""
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), True)
+    line, held = 1, ""
+    for block in _then_empty(blocks):
+        try:
+            text = held + decoder.decode(block, final=not block)
+        except UnicodeError as error:
+            if isinstance(error, UnicodeDecodeError):
+                line += error.object.count(b"\n", 0, error.start)
+            raise ValueError(f"{name}, line {line} is not {encoding} text. {_NOT_TEXT}") from None
+        if "\0" in text:
+            line += text.count("\n", 0, text.index("\0"))
+            raise ValueError(f"{name}, line {line} holds a zero byte. {_NOT_TEXT}")
+        text, held = tidy(text), ""
+        if block and text and text[-1] != "\n":  # its accent may come in the next block
+            text, held = text[:-1], text[-1]
+        if text:
+            yield text, line
+            line += text.count("\n")
+
+
+def tidy(text: str) -> str:
+    """Drop byte-order marks, which joined files have midway too, and compose accents."""
+    return unicodedata.normalize("NFC", text.replace("\ufeff", ""))
+
+
+def line_blocks(
+    texts: Iterable[tuple[str, int]], name: str, wrap: bool = False
+) -> Iterator[tuple[list[str], int]]:
+    """Whole lines and the first one's number. `wrap` lets a long line come in parts, by words."""
+    rest, number = "", 1
+    for text, number in texts:
+        lines = text.split("\n")
+        lines[0] = rest + lines[0]
+        if len(lines[0]) > MAX_LINE:
+            raise ValueError(
+                f"{name}, line {number} is longer than the limit of {MAX_LINE:,} characters. "
+                "Break it up, or use --format chars or bytes."
+            )
+        rest = lines.pop()
+        if wrap and (cut := max(rest.rfind(" "), rest.rfind("\t"))) > 0:
+            lines.append(rest[:cut])
+            rest = rest[cut:]
+        if lines:
+            yield lines, number
+        number += text.count("\n")
+    if rest:
+        yield [rest], number
+
+
+def _then_empty(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    yield from blocks
+    yield b""

@@ -1,0 +1,163 @@
+"""Cells as symbols, numbers or times. Each function takes a column and notes its bad cells."""
+
+from __future__ import annotations
+
+import contextlib
+import datetime
+import math
+import re
+import reprlib
+from collections.abc import Callable
+from typing import Any
+
+from streamctx.readers.sources import tidy
+from streamctx.symbols import MAX_SYMBOL_BYTES, Symbol
+from streamctx.text import printable
+
+MAX_CELL = MAX_SYMBOL_BYTES // 8  # characters; a model can hold any text of this length
+
+Faults = dict[int, str]  # a row's place in its column, and what is wrong with it
+
+_NO_NUMBER = {"na", "n/a", "#n/a", "null", "none"}
+_NUMBER = {
+    point: re.compile(
+        rf"[-+]?(\d*|[1-9]\d{{0,2}}([{group} '\u2019\xa0\u202f]\d{{3}})+)"
+        rf"([{point}]\d*)?(e[-+]?\d+)?",
+        re.IGNORECASE,
+    )
+    for point, group in (".,", ",.")
+}
+
+
+def quoted(value: object) -> str:
+    """A value, short and safe enough for a message."""
+    if not isinstance(value, str):
+        return printable(reprlib.repr(value))
+    return f'"{printable(value[:60])}{"..." if len(value) > 60 else ""}"'
+
+
+def as_symbols(cells: list[Any], faults: Faults) -> list[Symbol]:
+    """Text loses its outer spaces, and is a gap if that leaves nothing. JSON's numbers stay."""
+    try:
+        joined = "".join(cells)
+    except TypeError:
+        return cells if set(map(type, cells)) == {int} else _each(_symbol, cells, faults)
+    if len(joined) > MAX_CELL and max(map(len, cells)) > MAX_CELL:
+        return _each(_symbol, cells, faults)
+    texts = list(map(str.strip, cells if joined.isascii() else map(tidy, cells)))
+    return texts if all(texts) else [text or None for text in texts]
+
+
+def _symbol(cell: Any) -> Symbol:
+    if isinstance(cell, str):
+        if len(cell) > MAX_CELL:
+            raise ValueError(f"has a value longer than the limit of {MAX_CELL:,} characters.")
+        return tidy(cell).strip() or None
+    if isinstance(cell, dict | list):
+        raise ValueError(
+            f"has {quoted(cell)} where one value should be. Name an inner field as outer.inner."
+        )
+    return cell if cell == cell else None
+
+
+def _each(convert: Callable[[Any], Any], cells: list[Any], faults: Faults) -> list[Any]:
+    values = []
+    for index, cell in enumerate(cells):
+        try:
+            values.append(convert(cell))
+        except ValueError as error:
+            faults.setdefault(index, str(error))
+            values.append(None)
+    return values
+
+
+class Numbers:
+    """Reads one column of numbers. The first that shows its decimal mark settles it for all."""
+
+    def __init__(self, decimal: str | None) -> None:
+        self.decimal = decimal
+
+    def column(self, cells: list[Symbol], faults: Faults) -> list[float]:
+        if self.decimal == ".":
+            with contextlib.suppress(ValueError, TypeError, OverflowError):
+                return list(map(float, cells))
+        self.settle(cells)
+        return _each(self.one, cells, faults)
+
+    def settle(self, cells: list[Symbol]) -> None:
+        if self.decimal:
+            return
+        marked = [cell for cell in cells if type(cell) is str and ("." in cell or "," in cell)]
+        for cell in marked:
+            fits = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(cell)]
+            if len(fits) == 1:
+                self.decimal = fits[0]
+                return
+        if any(_NUMBER["."].fullmatch(cell) and "," not in cell for cell in marked):
+            self.decimal = "."  # 1.234 with nothing to say otherwise
+
+    def one(self, cell: Symbol) -> float:
+        if cell is None:
+            return math.nan
+        if type(cell) is not str:
+            return float(str(int(cell))) if isinstance(cell, int) else cell  # a huge int is inf
+        text = cell.replace("\u2212", "-")
+        if text.lower() in _NO_NUMBER:
+            return math.nan
+        if self.decimal is None and "," in text and _NUMBER[","].fullmatch(text):
+            raise ValueError(
+                f"has {quoted(cell)}, whose comma may mark decimals or thousands. "
+                "Give the decimal mark: --decimal , or --decimal ."
+            )
+        point = self.decimal or "."
+        with contextlib.suppress(ValueError):
+            if _NUMBER[point].fullmatch(text):
+                return float(re.sub(rf"[^-+\deE{point}]", "", text).replace(",", "."))
+            if "." not in text:
+                return float(text)  # inf or nan
+        mark = f' with the decimal mark "{point}" (see --decimal)' if self.decimal else ""
+        raise ValueError(f"has {quoted(cell)}, which is not a number{mark}.")
+
+
+class Times:
+    """Reads one column of numbers or ISO dates, which must all be of one kind to be compared."""
+
+    def __init__(self, decimal: str | None, kind: str | None = None) -> None:
+        self.numbers, self.kind = Numbers(decimal), kind
+
+    def column(self, cells: list[Symbol], faults: Faults) -> list[float]:
+        if self.kind in (None, "a number"):
+            self.numbers.settle(cells)
+        return _each(self._one, cells, faults)
+
+    def _one(self, cell: Symbol) -> float:
+        kind, time = self._date(cell) or ("a number", self._number(cell))
+        self.kind = self.kind or kind
+        if kind != self.kind:
+            raise ValueError(f"has {quoted(cell)}, {kind}, where earlier lines have {self.kind}.")
+        return time
+
+    @staticmethod
+    def _date(cell: Symbol) -> tuple[str, float] | None:
+        if type(cell) is not str or (cell[4:5] != "-" and cell[8:9] != "T"):
+            return None
+        try:
+            moment = datetime.datetime.fromisoformat(cell)
+        except ValueError:
+            return None
+        if moment.tzinfo:
+            return "a date with a time zone", moment.timestamp()
+        return "a date without a time zone", moment.replace(tzinfo=datetime.UTC).timestamp()
+
+    def _number(self, cell: Symbol) -> float:
+        if cell is None:
+            raise ValueError("has an empty cell where its time should be.")
+        if type(cell) is int or (type(cell) is str and cell.isdecimal()):
+            return int(cell)  # nanoseconds since 1970 do not fit a float
+        with contextlib.suppress(ValueError):
+            if not math.isnan(number := self.numbers.one(cell)):
+                return number
+        raise ValueError(
+            f"has {quoted(cell)}, which is neither a clear number (see --decimal) "
+            "nor an ISO date such as 2024-01-31 09:30."
+        )
