@@ -1,0 +1,27 @@
+"""Number an array's distinct values, so that Python looks each up only once."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from streamctx.kernels.compiling import kernel
+
+
+@kernel
+def factorize(values: np.ndarray, table: np.ndarray, picks: np.ndarray, firsts: np.ndarray) -> int:
+    """Make `values[firsts[picks]]` equal `values`, with `firsts` rising. Returns its length.
+
+    `table` is zeros, a power of two in length, and longer than `values`.
+    """
+    mask, n_distinct = len(table) - 1, 0
+    for i in range(len(values)):
+        value = values[i]
+        place = ((value ^ value >> 32) * 0x2545F4914F6CDD1D >> 32) & mask
+        while table[place] and values[firsts[table[place] - 1]] != value:
+            place = (place + 1) & mask
+        if not table[place]:
+            firsts[n_distinct] = i
+            n_distinct += 1
+            table[place] = n_distinct
+        picks[i] = table[place] - 1
+    return n_distinct

@@ -1,0 +1,292 @@
+"""Questions about the next symbol, answered from the weights that a model's rule gives a path."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from streamctx.kernels import streams, tables, trie
+from streamctx.kernels.compiling import Entry, inline, kernel, outline
+from streamctx.kernels.layout import CORE, END_CODE, FRESH, SPARE, TINY, UNKNOWN, State
+from streamctx.kernels.machine import call_int, call_void
+from streamctx.kernels.stepping import is_known, level_share
+from streamctx.kernels.store import view
+
+SCAN_LIMIT = 1 << tables.WIDE_BITS  # up to this many codes, scoring all of them is the fastest
+
+
+@outline
+def _weigh(m: State, address: int, slot: int) -> None:
+    trie.locate(m, streams.predicting_node(m, address, slot), UNKNOWN)
+    call_void(m.weigh, (address, slot))
+
+
+@Entry
+def weigh(address: int, slot: int) -> float:
+    """Fill in the path and its weights. Returns the probability of a new symbol."""
+    m = view(CORE, address)
+    _weigh(m, address, slot)
+    return min(max(m.novel, TINY), 1.0) if m.is_open else 0.0
+
+
+@inline
+def _level_mass(m: State, i: int) -> float:
+    node, weight = m.nodes[m.levels[i].node], m.weights[i]
+    mass = weight.count * node.total + weight.seen * node.distinct + weight.last
+    return mass + weight.repeat * node.repeats if m.repeating else mass
+
+
+@inline
+def _known_mass(m: State) -> float:
+    mass = m.spread * m.n_known
+    for i in range(m.n_levels):
+        mass += _level_mass(m, i)
+    return max(mass, TINY)
+
+
+@Entry
+def masses(address: int) -> None:
+    """After `weigh`: each level's probability, in place of its weight for counts."""
+    m = view(CORE, address)
+    for i in range(m.n_levels):
+        m.weights[i].count = _level_mass(m, i)
+
+
+@outline
+def _score_all(m: State) -> None:
+    """Put the probability of every code in `m.chances`. Only known ones mean anything."""
+    chances = m.chances
+    for code in range(m.n_codes):
+        chances[code] = m.spread
+    for i in range(m.n_levels):
+        node, weight = m.nodes[m.levels[i].node], m.weights[i]
+        by_count, by_repeat, by_seen = weight.count, weight.repeat, weight.seen
+        if not node.bits:
+            chances[node.last] += _level_mass(m, i)
+        elif by_count or by_seen:
+            for index in range(node.link, node.link + tables.width(node)):
+                entry = m.entries[index]
+                share = by_count * entry.count + by_repeat * entry.repeats
+                chances[entry.symbol] += share + by_seen * (entry.count > 0)
+            chances[node.last] += weight.last
+
+
+@Entry
+def distribution(address: int, slot: int) -> int:
+    """The known codes' probabilities, in order, at the front of `m.chances`; and how many."""
+    m = view(CORE, address)
+    _weigh(m, address, slot)
+    _score_all(m)
+    chances, n_known, total = m.chances, 0, 0.0
+    for code in range(END_CODE, m.n_codes):
+        if is_known(m, code):
+            chances[n_known] = max(TINY, chances[code])
+            total += chances[n_known]
+            n_known += 1
+    for index in range(n_known):
+        chances[index] /= total
+    return n_known
+
+
+@inline
+def _chance(m: State, code: int) -> float:
+    chance = m.spread
+    for i in range(m.n_levels):
+        count, repeats, _ = tables.find(m, m.nodes[m.levels[i].node], code)
+        chance += level_share(m, i, code, count, repeats)
+    return chance
+
+
+@inline
+def _insert(m: State, k: int, code: int, chance: float) -> None:
+    """Put a code among the best k, which `m.choices` and `m.chances` hold in order."""
+    place = k - 1
+    while place and m.chances[place - 1] < chance:
+        m.chances[place], m.choices[place] = m.chances[place - 1], m.choices[place - 1]
+        place -= 1
+    m.chances[place], m.choices[place] = chance, code
+
+
+@outline
+def _offer(m: State, k: int, code: int) -> None:
+    chance = _chance(m, code)
+    if is_known(m, code) and chance > m.chances[k - 1]:
+        for place in range(k):
+            if m.choices[place] == code:
+                return
+        _insert(m, k, code, chance)
+
+
+@inline
+def _peak(m: State, i: int) -> float:
+    """The most that level i gives to any code but its last."""
+    node, weight = m.nodes[m.levels[i].node], m.weights[i]
+    if not node.bits:
+        return 0.0
+    count = node.total
+    if node.bits >= tables.WIDE_BITS:
+        count = m.entries[node.link + tables.width(node) + 1].count
+    return (weight.count + weight.repeat) * count + weight.seen
+
+
+@outline
+def _search_level(m: State, k: int, i: int, others: float) -> None:
+    """Offer each code of level i that could be among the best with `others` added to it."""
+    node, weight = m.nodes[m.levels[i].node], m.weights[i]
+    slope, base = weight.count + weight.repeat, others + weight.seen  # repeats <= count
+    size = tables.width(node)
+    groups = size >> tables.GROUP_BITS if node.bits >= tables.WIDE_BITS else 1
+    position = 1
+    while position:  # through the tree of peaks, depth first
+        peak = m.entries[node.link + size + position].count if groups > 1 else node.total
+        if peak and (base + slope * peak) * (1 - 1e-12) > m.chances[k - 1]:
+            if position < groups:
+                position *= 2
+                continue
+            first = node.link + (position - groups) * (size // groups)
+            for index in range(first, first + size // groups):
+                entry = m.entries[index]
+                if entry.count and base + slope * entry.count > m.chances[k - 1]:
+                    _offer(m, k, entry.symbol)
+        while position & 1:
+            position >>= 1
+        position += position > 0
+
+
+@outline
+def _search(m: State, k: int) -> None:
+    """Find the best k without scoring every code.
+
+    A code is looked for at the deepest level that has it, where the levels above can add no more
+    than their peaks.
+    """
+    for place in range(k):
+        m.chances[place], m.choices[place] = -1.0, UNKNOWN
+    for i in range(m.n_levels):
+        _offer(m, k, m.nodes[m.levels[i].node].last)
+    code = END_CODE
+    while m.chances[k - 1] < 0 and code < m.n_codes:
+        _offer(m, k, code)
+        code += 1
+    for i in range(m.n_levels - 1, -1, -1):
+        weight = m.weights[i]
+        if m.nodes[m.levels[i].node].bits and (weight.count or weight.seen):
+            others = m.spread
+            for above in range(i):
+                others += _peak(m, above)
+            _search_level(m, k, i, others)
+
+
+@outline
+def _scan(m: State, k: int) -> None:
+    _score_all(m)
+    n_best = 0
+    for code in range(END_CODE, m.n_codes):  # the best so far never reach the code being read
+        chance = m.chances[code]
+        if is_known(m, code) and (n_best < k or chance > m.chances[k - 1]):
+            n_best = min(n_best + 1, k)
+            _insert(m, n_best, code, chance)
+
+
+@Entry
+def top(address: int, slot: int, k: int) -> int:
+    """The k likeliest codes in `m.choices`, and their probabilities in `m.chances`; how many."""
+    m = view(CORE, address)
+    k = min(k, m.n_known)
+    if k:
+        _weigh(m, address, slot)
+        if m.n_codes <= SCAN_LIMIT:
+            _scan(m, k)
+        else:
+            _search(m, k)
+        mass = _known_mass(m)
+        for place in range(k):
+            m.chances[place] = min(max(TINY, m.chances[place]) / mass, 1.0)
+    return k
+
+
+@Entry
+def chance_of(address: int, code: int) -> float:
+    """After `weigh`: a code's probability among the known ones, or 0 if it is not one."""
+    m = view(CORE, address)
+    if not is_known(m, code):
+        return 0.0
+    return min(max(TINY, _chance(m, code)) / _known_mass(m), 1.0)
+
+
+RANKS = 3
+
+
+@Entry
+def rank(address: int, slot: int, code: int) -> int:
+    """A code's place among the likeliest, from 0; RANKS if it is not among the first RANKS."""
+    m = view(CORE, address)
+    n_best = call_int(m.top, (address, slot if m.streams[slot].used else FRESH, RANKS))
+    for place in range(n_best):
+        if m.choices[place] == code:
+            return place
+    return RANKS
+
+
+@outline
+def _draw(m: State, uniform: float) -> int:
+    """A known code, given a random number in [0, 1)."""
+    left = uniform * _known_mass(m)
+    for i in range(m.n_levels - 1, -1, -1):
+        mass = _level_mass(m, i)
+        if left < mass:
+            node = m.nodes[m.levels[i].node]
+            if node.bits:
+                for index in range(node.link, node.link + tables.width(node)):
+                    entry = m.entries[index]
+                    if entry.count:
+                        left -= level_share(m, i, entry.symbol, entry.count, entry.repeats)
+                        if left < 0:
+                            return entry.symbol
+            return node.last
+        left -= mass
+    place = min(int(left / m.spread), m.n_known - 1) if m.spread > 0 else 0
+    first = END_CODE + (not is_known(m, END_CODE))
+    if first + m.n_known == m.n_codes:
+        return first + max(place, 0)
+    for code in range(first, m.n_codes):
+        place -= is_known(m, code)
+        if place < 0:
+            return code
+    return first
+
+
+@kernel
+def sample(address: int, slot: int, uniforms: np.ndarray, codes: np.ndarray) -> int:
+    """Generate from a copy of a stream, left in SPARE. Returns how many: fewer after an END."""
+    m = view(CORE, address)
+    streams.copy(m, slot, SPARE)
+    for i in range(len(uniforms)):
+        _weigh(m, address, SPARE)
+        codes[i] = _draw(m, uniforms[i])
+        if codes[i] == END_CODE:
+            return i + 1
+        streams.move(m, SPARE, codes[i])
+    return len(uniforms)
+
+
+@kernel
+def branch(address: int, sources: np.ndarray, codes: np.ndarray, first: int) -> None:
+    """Put each source stream, moved on by its code, in the slots from `first` on."""
+    m = view(CORE, address)
+    for i in range(len(codes)):
+        streams.copy(m, sources[i], first + i)
+        streams.move(m, first + i, codes[i])
+
+
+@Entry
+def commonest(address: int, index: int, k: int) -> int:
+    """A node's k commonest codes in `m.choices`, and their counts in `m.chances`; how many."""
+    m = view(CORE, address)
+    node, n_best = m.nodes[index], 0
+    k = min(k, m.n_codes)
+    for place in range(tables.width(node)):
+        code, count, _ = tables.successor(m, node, place)
+        if count and (n_best < k or count > m.chances[k - 1]):
+            n_best = min(n_best + 1, k)
+            _insert(m, n_best, code, count)
+    return n_best

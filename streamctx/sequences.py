@@ -1,0 +1,138 @@
+"""Users' sequences, cut into chunks and turned into arrays of integers."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sized
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from streamctx.kernels.factorize import factorize
+
+Chunk: TypeAlias = "str | list[Any] | tuple[Any, ...] | np.ndarray"
+
+_MISSING = -2
+_WORTH_FACTORIZING = 256
+
+
+class BadItem(Exception):
+    """An item of a chunk was refused. Those before it are good."""
+
+    def __init__(self, index: int, error: Exception) -> None:
+        self.index, self.error = index, error
+
+
+def sliceable(items: Any, name: str) -> Any:
+    """A str, list, tuple or one-dimensional array where that is cheap, or else an iterator."""
+    if type(items) in (str, list, tuple):
+        return items
+    if isinstance(items, bytes | bytearray):
+        return np.frombuffer(items, np.uint8)
+    if len(getattr(items, "shape", (0,))) != 1:
+        raise ValueError(f"{name} must have one dimension, but its shape is {items.shape}.")
+    if isinstance(items, np.ma.MaskedArray):
+        return items.tolist()
+    if isinstance(getattr(items, "dtype", None), np.dtype):
+        return np.asarray(items)
+    for method in "to_list", "to_pylist":  # dataframe columns; missing values become gaps
+        if hasattr(items, method):
+            return getattr(items, method)()
+    if not isinstance(items, Iterable):
+        raise TypeError(f"{name} must be a sequence, not {type(items).__name__}.")
+    return iter(items)
+
+
+def paired_chunks(symbols: Any, keys: Any, size: int) -> Iterator[tuple[Chunk, Chunk | None]]:
+    """Chunks of two results of `sliceable`, side by side. `keys` may be None."""
+    if keys is None:
+        return zip(_chunks(symbols, size), itertools.repeat(None))
+    if isinstance(symbols, Sized) and isinstance(keys, Sized) and len(symbols) != len(keys):
+        raise ValueError(
+            f"keys must have the same length as symbols: there are {len(symbols):,} symbols "
+            f"and {len(keys):,} keys."
+        )
+    return _pairs(_chunks(symbols, size), _chunks(keys, size))
+
+
+def _pairs(symbols: Iterator[Chunk], keys: Iterator[Chunk]) -> Iterator[tuple[Chunk, Chunk]]:
+    for left, right in itertools.zip_longest(symbols, keys, fillvalue=()):
+        shared = min(len(left), len(right))
+        yield left[:shared], right[:shared]
+        if len(left) != len(right):
+            next(symbols if len(left) == shared else keys, None)  # it may have an error to raise
+            fewer = "symbols" if len(left) == shared else "keys"
+            raise ValueError(f"keys must have the same length as symbols, but {fewer} ran out.")
+
+
+def _chunks(items: Any, size: int) -> Iterator[Chunk]:
+    if isinstance(items, Sized):
+        for start in range(0, len(items), size):
+            yield items[start : start + size]  # type: ignore[index]
+        return
+    while True:
+        chunk: list[Any] = []
+        try:
+            chunk.extend(itertools.islice(items, size))
+        except Exception:
+            yield chunk  # what the iterator gave before it failed is not lost
+            raise
+        if not chunk:
+            return
+        yield chunk
+
+
+def as_list(chunk: Chunk) -> Any:
+    """Python's values of an array. Dates are left as they are, to be refused and not misread."""
+    if isinstance(chunk, np.ndarray):
+        return list(chunk) if chunk.dtype.kind in "mM" else chunk.tolist()
+    return chunk
+
+
+def translate(chunk: Chunk, table: dict[Any, int], otherwise: Callable[[Any], int]) -> np.ndarray:
+    """Each item's number in a table. `otherwise` gets those that it lacks, in order of arrival."""
+    words = _as_words(chunk) if len(chunk) >= _WORTH_FACTORIZING else None
+    if words is None:
+        return _look_up(as_list(chunk), table, otherwise)
+    picks, firsts = np.empty(len(words), np.int32), np.empty(len(words), np.int32)
+    scratch = np.zeros(2 << len(words).bit_length(), np.int32)
+    firsts = firsts[: factorize(words, scratch, picks, firsts)]
+    distinct = (
+        chunk[firsts] if isinstance(chunk, np.ndarray) else [chunk[i] for i in firsts.tolist()]
+    )
+    try:
+        return _look_up(as_list(distinct), table, otherwise).take(picks)
+    except BadItem as bad:
+        raise BadItem(int(firsts[bad.index]), bad.error) from None
+
+
+def _as_words(chunk: Chunk) -> np.ndarray | None:
+    """The items' bits as integers, if they have eight bytes or fewer."""
+    if isinstance(chunk, str):
+        chunk = np.frombuffer(chunk.encode("utf-32-le", "surrogatepass"), np.uint32)
+    if isinstance(chunk, np.ndarray) and chunk.dtype.kind in "biufSU":
+        return (
+            chunk.view(f"u{chunk.itemsize}").astype(np.int64)
+            if chunk.itemsize in (1, 2, 4, 8)
+            else None
+        )
+    return None
+
+
+def _look_up(items: Any, table: dict[Any, int], otherwise: Callable[[Any], int]) -> np.ndarray:
+    try:
+        numbers = np.fromiter(
+            map(table.get, items, itertools.repeat(_MISSING)), np.int32, len(items)
+        )
+    except TypeError:  # one is unhashable; `otherwise` will say so
+        numbers = np.full(len(items), _MISSING, np.int32)
+    missing = np.flatnonzero(numbers == _MISSING).tolist()
+    found: list[int] = []
+    try:
+        for index in missing:
+            found.append(otherwise(items[index]))
+    except (TypeError, ValueError) as error:
+        raise BadItem(missing[len(found)], error) from None
+    if missing:
+        numbers[missing] = found
+    return numbers

@@ -1,0 +1,6 @@
+"""Snapshots: versioned, checksummed msgpack, written atomically. See docs/snapshots.md."""
+
+from streamctx.snapshot.container import SnapshotError, require
+from streamctx.snapshot.saving import Snapshotted, restore
+
+__all__ = ["SnapshotError", "Snapshotted", "require", "restore"]
