@@ -24,6 +24,7 @@ _HOMES = {
     "Model": "models.base",
     "Predictor": "models.predictor",
     "evaluate": "evaluation",
+    "Quantizer": "pipeline.quantizer",
 }
 __all__ = sorted(_HOMES)
 
