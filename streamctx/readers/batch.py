@@ -59,5 +59,5 @@ class Batch:
         try:
             return model.update_many(self.symbols, self.keys, learn=learn)
         except ValueError as error:
-            place = f"{self.source_of(0)}, from line {self.lines[0]}"
+            place = f"{self.source_of(0)}, counting from line {self.lines[0]}"
             raise ValueError(f"{place}: {error}") from error

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import pickle
-import tempfile
+import itertools
 from collections.abc import Iterable, Iterator
 
 from streamctx.readers.batch import Batch
+from streamctx.readers.spool import Spool
 from streamctx.symbols import END, Symbol
 
 SORTED_BATCH = 1 << 14  # events
@@ -53,18 +53,14 @@ def with_case_ends(batches: Iterable[Batch]) -> Iterator[Batch]:
     the events wait in a temporary file, and memory holds one number for each key.
     """
     last: dict[Symbol, int] = {}
-    n_events = n_batches = 0
-    with tempfile.TemporaryFile() as spool:
+    with Spool() as spool:
         for batch in batches:
-            last.update(zip(batch.keys or (), range(n_events, n_events + len(batch))))
-            n_events, n_batches = n_events + len(batch), n_batches + 1
-            pickle.dump(batch, spool)
+            last.update(zip(batch.keys or (), itertools.count(spool.n_events)))
+            spool.append(batch)
         ends = sorted(last.values(), reverse=True)
         last.clear()
-        spool.seek(0)
         start = 0
-        for _ in range(n_batches):
-            batch = pickle.load(spool)
+        for batch in spool:
             here = []
             while ends and ends[-1] < start + len(batch):
                 here.append(ends.pop() - start)

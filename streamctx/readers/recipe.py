@@ -66,6 +66,11 @@ class Recipe:
                 f'There is no encoding "{self.encoding}". Usual ones are utf-8, utf-16 and cp1252.'
             ) from None
 
+    @property
+    def has_ends(self) -> bool:
+        """Whether each stream closes with END."""
+        return self.complete or self.format == "sequences"
+
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 

@@ -1,0 +1,97 @@
+"""The `streamctx` command.
+
+A command is a module here, named in `COMMANDS`. Its docstring is its help: a summary line, and
+then examples. It has `add_arguments(parser)` and `run(args)`, and reports trouble by raising
+`ValueError` or `OSError`. So that `--help` is quick, it imports numpy and models inside functions.
+"""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from streamctx import __version__
+from streamctx.cli import output
+
+COMMANDS = [
+    "learn",
+    "score",
+    "predict",
+    "compare",
+    "tree",
+    "sample",
+    "merge",
+    "info",
+]
+
+_EXAMPLES = """examples:
+  streamctx learn events.csv --symbol activity --by case --state tickets.sctx
+  streamctx predict --state tickets.sctx Open Assign
+  streamctx score today.csv --state tickets.sctx --per stream --top 10
+  streamctx tree genome.fasta.gz --output tree.svg
+
+Each command has its own --help.
+"""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exit codes: 0 done, 1 failed, 2 wrong usage, 130 interrupted, 141 output closed."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    args = _parse(sys.argv[1:] if argv is None else list(argv))
+    try:
+        with warnings.catch_warnings(), output.compile_notice():
+            warnings.showwarning = lambda message, *_, **__: output.note(str(message))
+            args.run(args)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
+        return 141
+    except KeyboardInterrupt:
+        output.note("Interrupted.")
+        return 130
+    except Exception as error:
+        if os.environ.get("STREAMCTX_TRACEBACK"):
+            raise
+        output.note(_explained(error))
+        return 1
+    return 0
+
+
+def _parse(argv: list[str]) -> argparse.Namespace:
+    layout = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser(
+        prog="streamctx",
+        description="Learn streams of symbols: what comes next, and how surprising each one was.",
+        epilog=_EXAMPLES,
+        formatter_class=layout,
+    )
+    parser.add_argument("--version", action="version", version=f"streamctx {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name in COMMANDS:
+        module = importlib.import_module(f"streamctx.cli.{name}")
+        summary, _, examples = (module.__doc__ or "").partition("\n")
+        command = commands.add_parser(
+            name, help=summary, description=summary, epilog=examples, formatter_class=layout
+        )
+        module.add_arguments(command)
+        command.add_argument("--json", action="store_true", help="print JSON")
+        command.set_defaults(run=module.run)
+    if argv and argv[0] in COMMANDS:  # lets files and symbols stand on both sides of options
+        return commands.choices[argv[0]].parse_intermixed_args(argv[1:])
+    return parser.parse_args(argv or ["--help"])
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return f"{error.filename}: {error.strerror}."
+    if isinstance(error, MemoryError):
+        return "Out of memory. Use a smaller --max-size."
+    if isinstance(error, ValueError | TypeError | OSError | ImportError):
+        return str(error)
+    return f"Unexpected {error!r}. Set STREAMCTX_TRACEBACK=1 to see where, and please report it."

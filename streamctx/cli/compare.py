@@ -1,0 +1,100 @@
+"""Run every model and three baselines over the same files, and put them in one table.
+
+Each symbol is predicted and then learned. The alphabet is closed at the files' own symbols, since
+scores under open alphabets cannot be compared.
+
+examples:
+  streamctx compare clicks.txt --format sequences
+  streamctx compare events.csv --symbol activity --by case --holdout 20% --plot curves.png
+  streamctx compare book.txt --models predictor,ctw,order-1 --max-depth 8
+"""
+
+from __future__ import annotations
+
+import argparse
+import math
+from typing import Any
+
+import streamctx as sc
+from streamctx.cli import arguments, modelling, output, reading
+
+BASELINES = ["order-0", "order-1", "most-recent"]
+NAMES = [*modelling.MODELS, *BASELINES]
+_MARKOV_ORDER = 2  # order 1 is a baseline already
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    reading.add_files(parser)
+    add = parser.add_argument
+    add("--models", type=arguments.names, default=NAMES, help=f"some of {','.join(NAMES)}")
+    add(
+        "--holdout",
+        type=arguments.share,
+        default=0.0,
+        metavar="SHARE",
+        help="score only this share of the streams (or the end of a single one), frozen",
+    )
+    add("--plot", type=arguments.picture, metavar="PICTURE", help="draw the learning curves")
+    add("--csv", action="store_true", help="print CSV")
+    reading.add_options(parser)
+    group = parser.add_argument_group("models (each takes the settings that it has)")
+    modelling.add_settings(group, [name for name in modelling.SETTINGS if name != "alphabet"])
+
+
+def run(args: argparse.Namespace) -> None:
+    from streamctx.readers.spool import Spool
+    from streamctx.reports.comparison import Sample
+
+    if args.plot:
+        from streamctx.reports import plots  # now, in case matplotlib is missing
+
+    if unknown := [name for name in args.models if name not in NAMES]:
+        raise ValueError(f'There is no model "{unknown[0]}". Choose from {", ".join(NAMES)}.')
+    reader, results = reading.reader_for(args, args.files), {}
+    with Spool() as spool:
+        sample = Sample(spool, reading.batches(args, reader, args.files), args.holdout)
+        models = [_named_model(name, args, sample.alphabet) for name in args.models]
+        while models:  # one at a time in memory
+            name, model = models.pop(0)
+            with output.progress(sample.n_events, " symbols", name) as progress:
+                results[name] = sample.run(model, progress)
+    rows = [{"model": name} | result.row() for name, result in results.items()]
+    rows.sort(key=lambda row: row["bits_per_symbol"])
+    n_scored = max((result.n for result in results.values()), default=0)
+    if args.json:
+        facts = {"symbols": n_scored, "alphabet": len(sample.alphabet), "holdout": args.holdout}
+        output.print_json(facts | {"models": rows})
+    elif args.csv:
+        output.print_csv(rows)
+    else:
+        held = f"{args.holdout:.0%} of the streams" if sample.by_stream else "the last events"
+        manner = f"held out ({held})" if args.holdout else "each predicted before it was learned"
+        print(f"{n_scored:,} symbols of an alphabet of {len(sample.alphabet):,}, {manner}\n")
+        output.print_table(map(_readable, rows))
+    if args.plot:
+        curves = {row["model"]: results[row["model"]].curve for row in rows}
+        plots.learning_curves(curves, BASELINES).savefig(args.plot)
+
+
+def _named_model(name: str, args: argparse.Namespace, alphabet: list[Any]) -> tuple[str, Any]:
+    from streamctx.reports.recency import Recency
+
+    if name == "most-recent":
+        return name, Recency(len(alphabet))
+    if name in BASELINES:
+        return name, sc.MarkovChain(int(name[-1]), alphabet=alphabet)
+    settings = {"order": _MARKOV_ORDER, "seed": 0} | modelling.given_settings(args, None)
+    own = {each: settings[each] for each in modelling.arguments_of(name) if each in settings}
+    model = getattr(sc, modelling.MODELS[name])(alphabet=alphabet, **own)
+    return f"markov-{own['order']}" if name == "markov" else name, model
+
+
+def _readable(row: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "model": row["model"],
+        "bits a symbol": row["bits_per_symbol"],
+        "top-1": row["accuracy"],
+        "top-3": row["top3"],
+        "kB": math.ceil(row["bytes"] / 1000),
+        "symbols a second": int(float(f"{row['symbols_per_second']:.2g}")),
+    }

@@ -1,0 +1,139 @@
+"""What commands print: results on standard output, and all else on standard error."""
+
+from __future__ import annotations
+
+import contextlib
+import csv
+import enum
+import itertools
+import json
+import math
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from streamctx.text import printable, show, table
+
+Row = Mapping[str, Any]
+
+_TABLE_ROWS = 2000  # lined up at a time
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def note(message: str) -> None:
+    line = f"streamctx: {printable(message)}"
+    if "tqdm" in sys.modules:  # which keeps a progress bar in one piece
+        sys.modules["tqdm"].tqdm.write(line, file=sys.stderr)
+    else:
+        print(line, file=sys.stderr)
+
+
+def jsonable(value: Any) -> Any:
+    """Strict JSON's form of a value: NaN is null, a tuple a list, and END the text "<END>"."""
+    if isinstance(value, Mapping):
+        return {name: jsonable(each) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [jsonable(each) for each in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return show(value) if isinstance(value, bytes | enum.Enum) else value
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(jsonable(value)))
+
+
+def print_facts(facts: Row, as_json: bool) -> None:
+    """One JSON object, or a name and a value on each line."""
+    if as_json:
+        print_json(facts)
+        return
+    flat: dict[str, Any] = {}
+    for name, value in facts.items():
+        flat.update(value if isinstance(value, Mapping) else {name: value})
+    print(table([[_title(name), _cell(name, value)] for name, value in flat.items()], "<<"))
+
+
+def print_table(rows: Iterable[Row]) -> None:
+    """Rows as they come, under their names."""
+    rows, is_first = iter(rows), True
+    while part := list(itertools.islice(rows, _TABLE_ROWS)):
+        align = "".join(">" if _is_figure(*each) else "<" for each in part[0].items())
+        cells = [[_cell(*each) for each in row.items()] for row in part]
+        text = table([[_title(name) for name in part[0]], *cells], align)
+        print(text if is_first else text.partition("\n")[2])
+        is_first = False
+
+
+def print_csv(rows: Iterable[Row]) -> None:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    for index, row in enumerate(rows):
+        if not index:
+            writer.writerow(row)
+        writer.writerow([_csv_cell(value) for value in row.values()])
+
+
+def _csv_cell(value: Any) -> Any:
+    if value is None or isinstance(value, int | float):
+        return value if value == value else None
+    text = show(value)
+    return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
+
+
+def _title(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def _is_figure(name: str, value: Any) -> bool:
+    """A number that we worked out, unlike one that is a user's symbol or key."""
+    return type(value) in (int, float) and name not in ("symbol", "stream", "worst_symbol", "seed")
+
+
+def _cell(name: str, value: Any) -> str:
+    if value is None or value != value:
+        return "-"
+    if not _is_figure(name, value):
+        return show(value)
+    if isinstance(value, float):
+        return f"{value:,.3f}"
+    return str(value) if name.endswith("line") else f"{value:,}"
+
+
+@contextlib.contextmanager
+def progress(total: int | None, unit: str, label: str = "") -> Iterator[Callable[[int], Any]]:
+    """A function that moves a bar on by so many units. There is a bar only on a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda n: None
+        return
+    from tqdm import tqdm
+
+    with tqdm(desc=label, total=total, unit=unit, unit_scale=True, leave=False, delay=0.3) as bar:
+        yield bar.update
+
+
+def total_size(paths: Sequence[str]) -> int | None:
+    """The files' bytes; None where a pipe is among them. A missing file is an error now."""
+    sizes = [0 if path == "-" else os.stat(path).st_size for path in paths]
+    return sum(sizes) if all(sizes) else None
+
+
+@contextlib.contextmanager
+def compile_notice() -> Iterator[None]:
+    """Say so, once, if numba finds nothing in its cache."""
+    from numba.core import event
+
+    class Notice(event.Listener):
+        said = False
+
+        def on_start(self, _: Any) -> None:
+            if not self.said:
+                self.said = True
+                note("Compiling for this machine. That takes some seconds, the first time only.")
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Notice()):
+        yield

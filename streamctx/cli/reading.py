@@ -1,0 +1,98 @@
+"""The options that say how to read a file, and the reader that they make."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from streamctx.cli import arguments, output
+
+if TYPE_CHECKING:
+    from streamctx.readers import Batch, Reader
+
+_BAD_LINES_SHOWN = 10
+
+
+def add_files(parser: argparse.ArgumentParser, nargs: str = "+") -> None:
+    parser.add_argument(
+        "files", nargs=nargs, metavar="FILE", help="plain or gzipped; - is standard input"
+    )
+
+
+def add_options(parser: argparse.ArgumentParser, whole_files: bool = True) -> None:
+    """Without `whole_files`, the options that need a file's end are left out."""
+    add = parser.add_argument_group("reading (a state file remembers these)").add_argument
+    columns: dict[str, Any] = {"type": arguments.names, "action": "extend", "metavar": "COLUMN"}
+    add(
+        "--format",
+        help="chars, bytes, words, lines, sequences (one stream a line), csv, jsonl or fasta; "
+        "the default goes by the file's name",
+    )
+    add("--symbol", **columns, help="the column to learn; several, as a,b, make a tuple")
+    add("--by", **columns, help="the column that says which stream a row belongs to")
+    add("--quantize", type=int, metavar="N", help="turn numbers into N bins of equal frequency")
+    add("--decimal", metavar="MARK", help="the decimal mark, . or , where numbers leave it open")
+    add("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (default: utf-8)")
+    if whole_files:
+        add("--order-by", metavar="COLUMN", help="sort rows by numbers or ISO dates, in memory")
+        add(
+            "--complete",
+            action=argparse.BooleanOptionalAction,
+            help="the streams are finished, so their ends count too",
+        )
+        add("--residues", choices=["dna", "protein"], help="what FASTA holds, if not evident")
+        add("--skip-bad", action="store_true", help="report bad lines and go on (not remembered)")
+
+
+def saved_reader(model: Any) -> Reader | None:
+    """How the model's files were read; None if it was made in Python."""
+    from streamctx.readers import Reader
+
+    state = None if model is None else model.metadata.get("reading")
+    return Reader.from_state(state) if state else None
+
+
+def reader_for(
+    args: argparse.Namespace, paths: Sequence[str], model: Any = None, learns: bool = True
+) -> Reader:
+    """The options, over what the model remembers. A model that `learns` must not be misled."""
+    from streamctx.readers import Reader, Recipe, recipe_for
+
+    given = {each.name: getattr(args, each.name, None) for each in dataclasses.fields(Recipe)}
+    saved = saved_reader(model)
+    recipe = recipe_for(paths, saved.recipe if saved else None, **given)
+    for name in saved.recipe.conflicts(recipe) if saved else ():
+        if saved and (learns or name == "quantize" or (name == "format" and not given[name])):
+            raise ValueError(
+                f"The model has learned with {_as_option(name, getattr(saved.recipe, name))}, "
+                f"but this asks for {_as_option(name, getattr(recipe, name))}. "
+                "Read the file the same way, or start another state file."
+            )
+    reader = Reader(recipe, saved.quantizer if saved else None)
+    reader.frozen = not learns
+    return reader
+
+
+def _as_option(name: str, value: Any) -> str:
+    if not value:
+        return f"no --{name}"
+    return f"--{name} {','.join(value) if isinstance(value, tuple) else value}"
+
+
+def batches(args: argparse.Namespace, reader: Reader, paths: Sequence[str]) -> Iterator[Batch]:
+    """The files' events, with a progress bar and a report of what `--skip-bad` skipped."""
+    n_bad = 0
+
+    def skip(message: str) -> None:
+        nonlocal n_bad
+        n_bad += 1
+        if n_bad <= _BAD_LINES_SHOWN:
+            output.note(message)
+
+    reader.on_bad = skip if args.skip_bad else None
+    with output.progress(output.total_size(paths), "B") as reader.progress:
+        yield from reader.read(paths)
+    if n_bad:
+        output.note(f"Skipped {n_bad:,} bad line{'s' * (n_bad > 1)}.")

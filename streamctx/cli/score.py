@@ -1,0 +1,115 @@
+"""Measure how surprising files are: in all, by event or by stream.
+
+With --state or --train the model is frozen. With neither, a new model scores each event and then
+learns it, so the first events look stranger than they are.
+
+examples:
+  streamctx score today.csv --state tickets.sctx
+  streamctx score today.csv --state tickets.sctx --top 20 --plot today.png
+  streamctx score today.csv --state tickets.sctx --per event --csv > surprises.csv
+  streamctx score blocks.txt --format sequences --train normal.txt --per stream --top 10
+"""
+
+from __future__ import annotations
+
+import argparse
+import collections
+import heapq
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from streamctx.cli import arguments, modelling, output, reading
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    reading.add_files(parser)
+    modelling.add_source(parser, required=False)
+    add = parser.add_argument
+    add("--per", choices=["event", "stream"], help="print a row for each")
+    add("--top", type=arguments.positive, metavar="N", help="only the N most surprising")
+    add(
+        "--rank",
+        choices=["worst", "mean", "total"],
+        default="worst",
+        help="which of a stream's surprises --top goes by (default: worst)",
+    )
+    add("--learn", action="store_true", help="learn each event after scoring it, without saving")
+    add("--csv", action="store_true", help="print CSV")
+    add("--plot", type=arguments.picture, metavar="PICTURE", help="draw the surprises")
+    reading.add_options(parser)
+    modelling.add_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from streamctx.reports import scores
+    from streamctx.reports.curve import Curve
+    from streamctx.tally import Tally
+
+    if args.csv and args.json:
+        raise ValueError("Choose one of --csv and --json.")
+    if args.plot:
+        from streamctx.reports import plots  # now, in case matplotlib is missing
+
+    model, reader, learns = _model_and_reader(args)
+    tally, curve = Tally(), Curve()
+
+    def scored() -> Iterator[tuple[Any, Any]]:
+        for batch in reading.batches(args, reader, args.files):
+            surprises = batch.feed(model, learns)
+            tally.add(batch, surprises)
+            if args.plot and args.per != "stream":
+                curve.extend(surprises)
+            yield batch, surprises
+
+    rows: Iterable[dict[str, Any]]
+    if args.per == "stream":
+        measure, rows = f"{args.rank}_bits", scores.stream_rows(scored())
+        rows = curve.following(rows, measure) if args.plot else rows
+    elif args.per or args.top or args.plot:
+        most = None if args.per and not args.top else args.top or 5
+        measure, rows = "bits", scores.event_rows(scored(), most)
+    else:
+        collections.deque(scored(), maxlen=0)
+        rows = []
+    marked = []
+    if args.top or not args.per:
+        rows = marked = heapq.nlargest(args.top or 5, rows, key=lambda row: row[measure])
+    if args.per or args.top:
+        _print_rows(args, rows)
+    else:
+        _print_summary(args, tally)
+    if args.plot:
+        plots.surprises(curve, marked, args.per or "event", measure).savefig(args.plot)
+
+
+def _model_and_reader(args: argparse.Namespace) -> tuple[Any, Any, bool]:
+    if not (args.state or args.train):
+        return *modelling.open_state(args, args.files), True
+    model = modelling.source_model(args)
+    for key in list(model.open_keys):  # the files' streams are new, whatever their keys
+        model.close(key)
+    return model, reading.reader_for(args, args.files, model, args.learn), args.learn
+
+
+def _print_summary(args: argparse.Namespace, tally: Any) -> None:
+    facts = {
+        "symbols": tally.n,
+        "gaps": tally.gaps,
+        "streams": tally.streams,
+        "bits_per_symbol": tally.mean_bits,
+    }
+    if args.csv:
+        output.print_csv([facts])
+    else:
+        output.print_facts(facts, args.json)
+
+
+def _print_rows(args: argparse.Namespace, rows: Iterable[dict[str, Any]]) -> None:
+    if args.json:
+        for row in rows:
+            output.print_json(row)
+    elif args.csv:
+        output.print_csv(rows)
+    else:
+        hidden = {"file"} if len(args.files) == 1 else set()
+        output.print_table({name: row[name] for name in row if name not in hidden} for row in rows)

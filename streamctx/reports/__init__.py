@@ -1,0 +1,1 @@
+"""What `score` and `compare` work out and draw."""

@@ -1,0 +1,71 @@
+"""Running totals of a pass over files, in bounded memory."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from streamctx.readers import Batch
+from streamctx.symbols import END, Symbol
+
+EXACT_KEYS = 200_000
+
+
+def stable_hash(key: Symbol) -> int:
+    """The same on every machine and in every run, and the same for keys that a dict equates."""
+    text = key if isinstance(key, str) else repr(_canonical(key))
+    return xxhash.xxh3_64_intdigest(text.encode("utf-8", "surrogatepass"))
+
+
+def _canonical(key: Symbol) -> Symbol:
+    if isinstance(key, np.generic):
+        key = key.item()
+    if isinstance(key, tuple):
+        return tuple(map(_canonical, key))
+    is_whole = isinstance(key, int) or (isinstance(key, float) and key.is_integer())
+    return hex(int(key)) if is_whole else key
+
+
+class Tally:
+    """Symbols, gaps, bits and streams. Past EXACT_KEYS, keys are counted from a sample."""
+
+    def __init__(self) -> None:
+        self.n = self.gaps = 0
+        self.bits = 0.0
+        self._unkeyed = 0
+        self._after_end = False
+        self._hashes: set[int] = set()  # of the keys whose hash is a multiple of the stride
+        self._stride = 1
+
+    @property
+    def mean_bits(self) -> float:
+        return self.bits / self.n if self.n else math.nan
+
+    @property
+    def streams(self) -> int:
+        return self._unkeyed + len(self._hashes) * self._stride
+
+    def add(self, batch: Batch, surprises: Any) -> None:
+        gaps = int(np.isnan(surprises).sum())
+        self.n += len(surprises) - gaps
+        self.gaps += gaps
+        self.bits += float(np.nansum(surprises) if gaps else surprises.sum())
+        self.count_streams(batch)
+
+    def count_streams(self, batch: Batch) -> None:
+        if batch.keys is not None:
+            self._sample(set(map(stable_hash, set(batch.keys))))
+            return
+        self._unkeyed += batch.opens is not None or self._after_end
+        self._after_end = batch.symbols[-1] is END
+        if self._after_end:
+            self._unkeyed += batch.symbols.count(END) - 1
+
+    def _sample(self, hashes: set[int]) -> None:
+        self._hashes.update(each for each in hashes if not each % self._stride)
+        while len(self._hashes) > EXACT_KEYS:
+            self._stride *= 2
+            self._hashes = {each for each in self._hashes if not each % self._stride}
