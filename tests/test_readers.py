@@ -145,6 +145,11 @@ def test_a_row_of_totals_is_pointed_out(write):
         symbols(write("t.csv", "day,x\n1,2\nTotal,2\n"), symbol="x", quantize=2)
 
 
+def test_no_break_spaces_are_spaces_and_lookalikes_are_pointed_out(write):
+    with pytest.warns(UserWarning, match='both "a b" and "A b.", which are read as different'):
+        assert symbols(write("t.csv", "s\na\xa0b\nA b.\n"), symbol="s") == ["a b", "A b."]
+
+
 def test_json_values_keep_their_types(write):
     lines = ['{"s": 7, "k": {"id": 1}}', "", '{"S": "7", "k": {"id": 2}, "x": NaN}']
     lines += ['{"s": null, "k.id": 0}', f'{{"s": {2**70 + 1}, "k": {{"id": 1}}}}']

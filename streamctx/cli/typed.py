@@ -70,6 +70,7 @@ def alphabet(text: str, recipe: Recipe | None) -> list[Any]:
 
 def _split(words: Sequence[str], recipe: Recipe | None) -> list[Any]:
     from streamctx.readers.sources import tidy
+    from streamctx.readers.values import trimmed
 
     text = tidy(" ".join(words))
     match recipe.format if recipe else None:
@@ -83,14 +84,14 @@ def _split(words: Sequence[str], recipe: Recipe | None) -> list[Any]:
             return text.split()
         case None:
             return list(words)
-    return [tidy(word).strip() or None for word in words]
+    return [trimmed(word) or None for word in words]
 
 
 def _numbers(words: Sequence[str], recipe: Recipe) -> list[float]:
     from streamctx.readers.values import Numbers
 
     faults: dict[int, str] = {}
-    numbers = Numbers(recipe.decimal).column(list(words), faults)
+    numbers = Numbers(recipe.decimal).column(_split(words, recipe), faults)
     if faults:
         raise ValueError(f"The model takes numbers, and the command {faults[min(faults)]}")
     return numbers

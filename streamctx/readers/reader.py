@@ -10,6 +10,7 @@ from typing import Any
 import streamctx as sc
 from streamctx.readers import cases, characters, sources
 from streamctx.readers.batch import Batch
+from streamctx.readers.lookalikes import noting_lookalikes
 from streamctx.readers.parsers import LineParser
 from streamctx.readers.recipe import TABLES, Recipe, Source, recipe_for
 from streamctx.readers.tables import TableParser
@@ -70,6 +71,8 @@ class Reader:
         """No batch is empty. Without keys, each file is a stream; keys go on from file to file."""
         times = Times(self.recipe.decimal)
         batches: Iterator[Batch] = (batch for path in paths for batch in self._file(path, times))
+        if self.recipe.format in TABLES:
+            batches = noting_lookalikes(batches)
         if self.recipe.order_by:
             batches = cases.in_time_order(batches)
         batches = map(self.quantized, batches)

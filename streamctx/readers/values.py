@@ -21,7 +21,7 @@ Faults = dict[int, str]  # a row's place in its column, and what is wrong with i
 _NO_NUMBER = {"na", "n/a", "#n/a", "null", "none"}
 _NUMBER = {
     point: re.compile(
-        rf"[-+]?(\d*|[1-9]\d{{0,2}}([{group} '\u2019\xa0\u202f]\d{{3}})+)"
+        rf"[-+]?(\d*|[1-9]\d{{0,2}}([{group} '\u2019\u202f]\d{{3}})+)"
         rf"([{point}]\d*)?(e[-+]?\d+)?",
         re.IGNORECASE,
     )
@@ -36,6 +36,11 @@ def quoted(value: object) -> str:
     return f'"{printable(value[:60])}{"..." if len(value) > 60 else ""}"'
 
 
+def trimmed(text: str) -> str:
+    """A cell without its invisible differences: outer and no-break spaces, and split accents."""
+    return tidy(text).replace("\xa0", " ").strip()
+
+
 def as_symbols(cells: list[Any], faults: Faults) -> list[Symbol]:
     """Text loses its outer spaces, and is a gap if that leaves nothing. JSON's numbers stay."""
     try:
@@ -44,7 +49,7 @@ def as_symbols(cells: list[Any], faults: Faults) -> list[Symbol]:
         return cells if set(map(type, cells)) == {int} else _each(_symbol, cells, faults)
     if len(joined) > MAX_CELL and max(map(len, cells)) > MAX_CELL:
         return _each(_symbol, cells, faults)
-    texts = list(map(str.strip, cells if joined.isascii() else map(tidy, cells)))
+    texts = list(map(str.strip if joined.isascii() else trimmed, cells))
     return texts if all(texts) else [text or None for text in texts]
 
 
@@ -52,7 +57,7 @@ def _symbol(cell: Any) -> Symbol:
     if isinstance(cell, str):
         if len(cell) > MAX_CELL:
             raise ValueError(f"has a value longer than the limit of {MAX_CELL:,} characters.")
-        return tidy(cell).strip() or None
+        return trimmed(cell) or None
     if isinstance(cell, dict | list):
         raise ValueError(
             f"has {quoted(cell)} where one value should be. Name an inner field as outer.inner."

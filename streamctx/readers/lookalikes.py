@@ -1,0 +1,34 @@
+"""A warning about cells that were probably meant to be the same."""
+
+from __future__ import annotations
+
+import unicodedata
+import warnings
+from collections.abc import Iterable, Iterator
+
+from streamctx.readers.batch import Batch
+from streamctx.readers.recipe import folded
+from streamctx.readers.values import quoted
+
+CHECKED = 5000  # distinct symbols, and as many keys
+
+
+def noting_lookalikes(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """Symbols and keys are what they say, but "Open" beside "open." is worth one warning."""
+    spellings: dict[str, dict[str, str]] = {"symbols": {}, "keys": {}}
+    for batch in batches:
+        for role, seen in list(spellings.items()):
+            for text in dict.fromkeys(getattr(batch, role) or ()):
+                if type(text) is not str:
+                    continue
+                plain = folded(unicodedata.normalize("NFKC", text)).removesuffix(".") or text
+                if (twin := seen.setdefault(plain, text)) != text:
+                    warnings.warn(
+                        f"{batch.source} has both {quoted(twin)} and {quoted(text)}, which are "
+                        f"read as different {role}. If they are one, spell them alike.",
+                        stacklevel=2,
+                    )
+                if twin != text or len(seen) > CHECKED:
+                    del spellings[role]
+                    break
+        yield batch
