@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,7 @@ class Tally:
     def __init__(self) -> None:
         self.n = self.gaps = 0
         self.bits = 0.0
-        self._unkeyed = 0
+        self._counted = 0
         self._after_end = False
         self._hashes: set[int] = set()  # of the keys whose hash is a multiple of the stride
         self._stride = 1
@@ -46,23 +47,36 @@ class Tally:
 
     @property
     def streams(self) -> int:
-        return self._unkeyed + len(self._hashes) * self._stride
+        return self._counted + len(self._hashes) * self._stride
 
-    def add(self, batch: Batch, surprises: Any) -> None:
+    def add(self, surprises: Any) -> None:
         gaps = int(np.isnan(surprises).sum())
         self.n += len(surprises) - gaps
         self.gaps += gaps
         self.bits += float(np.nansum(surprises) if gaps else surprises.sum())
-        self.count_streams(batch)
 
-    def count_streams(self, batch: Batch) -> None:
+    def absorb(self, other: Tally) -> None:
+        """Add the totals of other symbols and other streams."""
+        self.n, self.gaps, self.bits = (
+            self.n + other.n,
+            self.gaps + other.gaps,
+            self.bits + other.bits,
+        )
+        self._counted += other.streams
+
+    def counting_streams(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        for batch in batches:
+            self._count_streams(batch)
+            yield batch
+
+    def _count_streams(self, batch: Batch) -> None:
         if batch.keys is not None:
             self._sample(set(map(stable_hash, set(batch.keys))))
             return
-        self._unkeyed += batch.opens is not None or self._after_end
+        self._counted += batch.opens is not None or self._after_end
         self._after_end = batch.symbols[-1] is END
         if self._after_end:
-            self._unkeyed += batch.symbols.count(END) - 1
+            self._counted += batch.symbols.count(END) - 1
 
     def _sample(self, hashes: set[int]) -> None:
         self._hashes.update(each for each in hashes if not each % self._stride)

@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> None:
         raise ValueError(f'There is no model "{unknown[0]}". Choose from {", ".join(NAMES)}.')
     reader, results = reading.reader_for(args, args.files), {}
     with Spool() as spool:
-        sample = Sample(spool, reading.batches(args, reader, args.files), args.holdout)
+        sample = Sample(spool, reading.batches(reader, args.files), args.holdout)
         models = [_named_model(name, args, sample.alphabet) for name in args.models]
         while models:  # one at a time in memory
             name, model = models.pop(0)

@@ -11,27 +11,30 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+from typing import Any
 
-from streamctx.cli import modelling, output, reading
+from streamctx.cli import arguments, modelling, output, reading
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     reading.add_files(parser)
     parser.add_argument("--state", help="the model's file; it is made if it does not exist")
+    add = parser.add_argument
+    add("--jobs", "-j", type=arguments.positive, metavar="N", help="learn in N shards at once")
+    add("--scheduler", metavar="ADDRESS", help="learn the shards on this Dask cluster")
     reading.add_options(parser)
     modelling.add_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     from streamctx.locking import lock_state
-    from streamctx.tally import Tally
 
     with lock_state(args.state) if args.state else contextlib.nullcontext():
         model, reader = modelling.open_state(args, args.files)
-        tally = Tally()
-        for batch in reading.batches(args, reader, args.files):
-            tally.add(batch, batch.feed(model))
-        model.metadata["reading"] = reader.state()
+        if args.scheduler or (args.jobs or 1) > 1:
+            model, tally = _learn_in_shards(args, model, reader)
+        else:
+            tally = modelling.teach(model, reader, args.files)
         if args.state:
             model.save(args.state)
     facts = {
@@ -43,3 +46,19 @@ def run(args: argparse.Namespace) -> None:
         "bits_per_symbol": tally.mean_bits,
     }
     output.print_facts(facts, args.json)
+
+
+def _learn_in_shards(args: argparse.Namespace, model: Any, reader: Any) -> tuple[Any, Any]:
+    from streamctx.sharding import cutting, executors, training
+
+    with contextlib.ExitStack() as stack:
+        if args.scheduler:
+            executor, n = stack.enter_context(executors.dask_cluster(args.scheduler))
+        else:
+            executor, n = stack.enter_context(executors.local_processes(args.jobs)), args.jobs
+        shards = cutting.file_shards(args.files, args.jobs or n, reader)
+        with output.progress(len(shards), " shards") as progress:
+            model, account = training.train(model, shards, executor, progress)
+    reader.notes.absorb(account.notes)
+    reading.report_skipped(reader)
+    return model, account.tally

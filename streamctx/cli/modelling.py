@@ -12,6 +12,7 @@ from streamctx.cli import reading, typed
 
 if TYPE_CHECKING:
     from streamctx.readers import Reader, Recipe
+    from streamctx.tally import Tally
 
 MODELS = {
     "predictor": "Predictor",
@@ -130,10 +131,19 @@ def trained_model(args: argparse.Namespace, paths: Sequence[str]) -> Any:
     """A new model that has learned those files."""
     reader = reading.reader_for(args, paths)
     model = new_model(args, reader.recipe)
-    for batch in reading.batches(args, reader, paths):
-        batch.feed(model)
-    model.metadata["reading"] = reader.state()
+    teach(model, reader, paths)
     return model
+
+
+def teach(model: Any, reader: Reader, paths: Sequence[str]) -> Tally:
+    """Make the model learn the files, and remember how they were read."""
+    from streamctx.tally import Tally
+
+    tally = Tally()
+    for batch in tally.counting_streams(reading.batches(reader, paths)):
+        tally.add(batch.feed(model))
+    model.metadata["reading"] = reader.state()
+    return tally
 
 
 def source_model(args: argparse.Namespace) -> Any:

@@ -17,6 +17,8 @@ from streamctx.text import printable, show, table
 
 Row = Mapping[str, Any]
 
+BAR_DELAY = 0.3  # seconds; quicker work shows no bar
+
 _TABLE_ROWS = 2000  # lined up at a time
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -109,7 +111,9 @@ def progress(total: int | None, unit: str, label: str = "") -> Iterator[Callable
         return
     from tqdm import tqdm
 
-    with tqdm(desc=label, total=total, unit=unit, unit_scale=True, leave=False, delay=0.3) as bar:
+    with tqdm(
+        desc=label, total=total, unit=unit, unit_scale=True, leave=False, delay=BAR_DELAY
+    ) as bar:
         yield bar.update
 
 

@@ -12,8 +12,6 @@ from streamctx.cli import arguments, output
 if TYPE_CHECKING:
     from streamctx.readers import Batch, Reader
 
-_BAD_LINES_SHOWN = 10
-
 
 def add_files(parser: argparse.ArgumentParser, nargs: str = "+") -> None:
     parser.add_argument(
@@ -71,7 +69,8 @@ def reader_for(
                 "Read the file the same way, or start another state file."
             )
     reader = Reader(recipe, saved.quantizer if saved else None)
-    reader.frozen = not learns
+    reader.frozen, reader.skip_bad = not learns, getattr(args, "skip_bad", False)
+    reader.notes.echo = output.note
     return reader
 
 
@@ -81,18 +80,13 @@ def _as_option(name: str, value: Any) -> str:
     return f"--{name} {','.join(value) if isinstance(value, tuple) else value}"
 
 
-def batches(args: argparse.Namespace, reader: Reader, paths: Sequence[str]) -> Iterator[Batch]:
-    """The files' events, with a progress bar and a report of what `--skip-bad` skipped."""
-    n_bad = 0
-
-    def skip(message: str) -> None:
-        nonlocal n_bad
-        n_bad += 1
-        if n_bad <= _BAD_LINES_SHOWN:
-            output.note(message)
-
-    reader.on_bad = skip if args.skip_bad else None
+def batches(reader: Reader, paths: Sequence[str]) -> Iterator[Batch]:
+    """The files' events, with a progress bar."""
     with output.progress(output.total_size(paths), "B") as reader.progress:
         yield from reader.read(paths)
-    if n_bad:
-        output.note(f"Skipped {n_bad:,} bad line{'s' * (n_bad > 1)}.")
+    report_skipped(reader)
+
+
+def report_skipped(reader: Reader) -> None:
+    if n := reader.notes.n_skipped:
+        output.note(f"Skipped {n:,} bad line{'s' * (n > 1)}.")

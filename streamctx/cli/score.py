@@ -54,9 +54,9 @@ def run(args: argparse.Namespace) -> None:
     tally, curve = Tally(), Curve()
 
     def scored() -> Iterator[tuple[Any, Any]]:
-        for batch in reading.batches(args, reader, args.files):
+        for batch in tally.counting_streams(reading.batches(reader, args.files)):
             surprises = batch.feed(model, learns)
-            tally.add(batch, surprises)
+            tally.add(surprises)
             if args.plot and args.per != "stream":
                 curve.extend(surprises)
             yield batch, surprises

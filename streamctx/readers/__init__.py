@@ -5,6 +5,7 @@ files, and `line_parser` does the same for lines that arrive from anywhere else.
 """
 
 from streamctx.readers.batch import BadLine, Batch
+from streamctx.readers.notes import Notes
 from streamctx.readers.parsers import LineParser
 from streamctx.readers.reader import Reader, line_parser, read
 from streamctx.readers.recipe import FORMATS, Recipe, recipe_for
@@ -17,6 +18,7 @@ __all__ = [
     "BadLine",
     "Batch",
     "LineParser",
+    "Notes",
     "Reader",
     "Recipe",
     "TableParser",

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import csv
 import operator
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -76,12 +75,6 @@ class Delimited:
             numbers, rows = [number for number, _ in found], [row for _, row in found]
         if rows and 0 not in places:
             self.last_label = rows[-1][0][:20]
-        if final and folded(self.last_label).rstrip(":") in ("total", "totals", "grand total"):
-            warnings.warn(
-                f"The last row of {self.name} was read as an event, but it looks like a row of "
-                "totals. If it is one, remove it.",
-                stacklevel=2,
-            )
         return Cells([list(map(operator.itemgetter(at), rows)) for at in places], numbers, bad)
 
     def _reader(self, lines: Any) -> Any:

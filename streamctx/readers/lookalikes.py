@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import unicodedata
-import warnings
 from collections.abc import Iterable, Iterator
 
 from streamctx.readers.batch import Batch
+from streamctx.readers.notes import Notes
 from streamctx.readers.recipe import folded
 from streamctx.readers.values import quoted
 
 CHECKED = 5000  # distinct symbols, and as many keys
 
 
-def noting_lookalikes(batches: Iterable[Batch]) -> Iterator[Batch]:
+def noting_lookalikes(batches: Iterable[Batch], notes: Notes) -> Iterator[Batch]:
     """Symbols and keys are what they say, but "Open" beside "open." is worth one warning."""
     spellings: dict[str, dict[str, str]] = {"symbols": {}, "keys": {}}
     for batch in batches:
@@ -23,10 +23,9 @@ def noting_lookalikes(batches: Iterable[Batch]) -> Iterator[Batch]:
                     continue
                 plain = folded(unicodedata.normalize("NFKC", text)).removesuffix(".") or text
                 if (twin := seen.setdefault(plain, text)) != text:
-                    warnings.warn(
+                    notes.doubt(
                         f"{batch.source} has both {quoted(twin)} and {quoted(text)}, which are "
-                        f"read as different {role}. If they are one, spell them alike.",
-                        stacklevel=2,
+                        f"read as different {role}. If they are one, spell them alike."
                     )
                 if twin != text or len(seen) > CHECKED:
                     del spellings[role]

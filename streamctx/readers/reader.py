@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -11,6 +12,7 @@ import streamctx as sc
 from streamctx.readers import cases, characters, sources
 from streamctx.readers.batch import Batch
 from streamctx.readers.lookalikes import noting_lookalikes
+from streamctx.readers.notes import Notes
 from streamctx.readers.parsers import LineParser
 from streamctx.readers.recipe import TABLES, Recipe, Source, recipe_for
 from streamctx.readers.tables import TableParser
@@ -44,18 +46,18 @@ def line_parser(recipe: Recipe, name: str) -> LineParser:
 class Reader:
     """A recipe, and the quantizer that goes with it.
 
-    A bad line is a `ValueError`, unless `on_bad` is set: that is given the message, and the line
-    is skipped. `progress` is given each further number of bytes read. While `frozen` is set, the
-    quantizer's bins stay where they are.
+    A bad line is a `ValueError`, unless `skip_bad` is set. Skipped lines and doubts go to `notes`,
+    which makes warnings of them. `progress` is given each further number of bytes read. While
+    `frozen` is set, the quantizer's bins stay where they are.
     """
 
     def __init__(self, recipe: Recipe, quantizer: Any = None) -> None:
         if quantizer is None and recipe.quantize is not None:
             quantizer = sc.Quantizer(recipe.quantize)
         self.recipe, self.quantizer = recipe, quantizer
-        self.on_bad: Callable[[str], Any] | None = None
+        self.notes = Notes(warnings.warn)
         self.progress: Callable[[int], Any] = lambda n_bytes: None
-        self.frozen = False
+        self.frozen = self.skip_bad = False
 
     def state(self) -> dict[str, Any]:
         """What a model keeps as `metadata["reading"]`."""
@@ -72,7 +74,7 @@ class Reader:
         times = Times(self.recipe.decimal)
         batches: Iterator[Batch] = (batch for path in paths for batch in self._file(path, times))
         if self.recipe.format in TABLES:
-            batches = noting_lookalikes(batches)
+            batches = noting_lookalikes(batches, self.notes)
         if self.recipe.order_by:
             batches = cases.in_time_order(batches)
         batches = map(self.quantized, batches)
@@ -91,9 +93,9 @@ class Reader:
         name, is_first = sources.name_of(path), True
         for batch in self._parsed(sources.byte_blocks(path, self.progress), name, times):
             for bad in batch.bad:
-                if self.on_bad is None:
+                if not self.skip_bad:
                     raise ValueError(f"{bad.message(name)} (--skip-bad passes over such lines.)")
-                self.on_bad(bad.message(name))
+                self.notes.skip(bad.message(name))
             if len(batch):
                 if is_first and batch.opens is None and not self.recipe.by:
                     batch.opens = name
@@ -122,3 +124,8 @@ class Reader:
             for lines, first in sources.line_blocks(texts, name, wrap=recipe.format == "words"):
                 yield parser.parse(lines, first)
             yield parser.finish()
+            if isinstance(parser, TableParser) and parser.ends_in_totals:
+                self.notes.doubt(
+                    f"The last row of {name} was read as an event, but it looks like a row of "
+                    "totals. If it is one, remove it."
+                )

@@ -9,7 +9,7 @@ from typing import Any
 from streamctx.readers.batch import Batch
 from streamctx.readers.delimited import Cells, Delimited
 from streamctx.readers.parsers import LineParser
-from streamctx.readers.recipe import Recipe
+from streamctx.readers.recipe import Recipe, folded
 from streamctx.readers.records import json_cells, record_cells
 from streamctx.readers.values import Faults, Times, as_symbols, quoted
 
@@ -41,6 +41,10 @@ class TableParser(LineParser):
 
     def finish(self) -> Batch:
         return self._events(self._csv.cells([], self._csv.next_line, final=True))
+
+    @property
+    def ends_in_totals(self) -> bool:
+        return folded(self._csv.last_label).rstrip(":") in ("total", "totals", "grand total")
 
     def state(self) -> dict[str, Any]:
         csv = asdict(self._csv)
