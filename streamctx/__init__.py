@@ -24,7 +24,14 @@ _HOMES = {
     "Model": "models.base",
     "Predictor": "models.predictor",
     "evaluate": "evaluation",
+    "History": "pipeline.history",
+    "with_context": "pipeline.history",
+    "LogLoss": "pipeline.logloss",
+    "ProbabilityFeatures": "pipeline.features",
+    "Alarm": "pipeline.detector",
+    "SurpriseDetector": "pipeline.detector",
     "Quantizer": "pipeline.quantizer",
+    "learn_sharded": "sharding",
 }
 __all__ = sorted(_HOMES)
 
