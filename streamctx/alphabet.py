@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -33,17 +33,75 @@ def listed(alphabet: Any) -> str | tuple[Symbol, ...]:
     return alphabet if type(alphabet) is str else symbols
 
 
-class Alphabet:
+class Vocabulary:
+    """Symbols and their codes. `symbols` is indexed by code."""
+
+    def __init__(self, is_open: bool) -> None:
+        self.is_open = is_open
+        self.codes: dict[Symbol, int] = {}
+        self.symbols: list[Symbol] = []
+
+    def frozen(self) -> Vocabulary:
+        """These symbols, whatever is learned later."""
+        return self
+
+    def code(self, symbol: Symbol, grow: bool = False) -> int:
+        """For a symbol that has none, UNKNOWN; or with `grow`, the next code."""
+        try:
+            code = self.codes.get(symbol)
+        except TypeError:
+            code = None
+        if code is not None:
+            return code
+        if type(symbol) not in (str, int):
+            if is_gap(symbol):
+                return GAP
+            if symbol is START:
+                raise ValueError("START is not a symbol to learn or score: streams begin there.")
+        symbol, size = checked(symbol)
+        if not self.is_open:
+            raise ValueError(
+                f"{reprlib.repr(symbol)} is not in the alphabet. List it in alphabet=, or leave "
+                "that out to accept any symbol."
+            )
+        return self._add(symbol, size) if grow else UNKNOWN
+
+    def _add(self, symbol: Symbol, size: int) -> int:
+        raise NotImplementedError
+
+    def encode(self, chunk: sequences.Chunk, grow: bool = False) -> np.ndarray:
+        return sequences.translate(chunk, self.codes, lambda symbol: self.code(symbol, grow))
+
+    def encode_all(self, symbols: Any) -> Iterator[np.ndarray]:
+        """A whole sequence, a chunk at a time."""
+        for chunk, _ in sequences.paired_chunks(
+            sequences.sliceable(symbols, "symbols"), None, 1 << 16
+        ):
+            try:
+                yield self.encode(chunk)
+            except sequences.BadItem as bad:
+                raise bad.error from None
+
+    def encode_context(self, context: Any, length: int, grow: bool = False) -> list[int]:
+        """The codes of a context's last `length` symbols."""
+        items = sequences.sliceable(context, "context")
+        items = sequences.as_list((items if hasattr(items, "__len__") else list(items))[-length:])
+        try:
+            return list(map(self.codes.__getitem__, items))
+        except (KeyError, TypeError):
+            return [START_CODE if item is START else self.code(item, grow) for item in items]
+
+
+class Alphabet(Vocabulary):
     """Codes are handed out in order of arrival, ahead of the kernel that admits them.
 
     `settle` takes back those that it did not admit, so how input is cut up changes nothing.
     """
 
     def __init__(self, store: State, closed: Iterable[Symbol] | None) -> None:
+        super().__init__(closed is None)
         self._store = store
         store.is_open = closed is None
-        self.codes: dict[Symbol, int] = {}
-        self.symbols: list[Symbol] = []
         self.refill([] if closed is None else [s for s in dict.fromkeys(closed) if s is not END])
         if closed is not None:
             has_end = any(symbol is END for symbol in closed)
@@ -70,36 +128,13 @@ class Alphabet:
         self._sizes = records["size"]
         self._known: list[Symbol] = []
 
-    def code(self, symbol: Symbol) -> int:
-        """UNKNOWN for a symbol that has none."""
-        return self._code(symbol, grow=False)
+    def frozen(self) -> Vocabulary:
+        copy = Vocabulary(self.is_open)
+        copy.codes, copy.symbols = self.codes.copy(), self.symbols.copy()
+        return copy
 
-    def new_code(self, symbol: Symbol) -> int:
-        """A symbol that has no code gets the next."""
-        return self._code(symbol, grow=True)
-
-    def _code(self, symbol: Symbol, grow: bool) -> int:
-        try:
-            code = self.codes.get(symbol)
-        except TypeError:
-            code = None
-        if code is not None:
-            return code
-        if type(symbol) not in (str, int):
-            if is_gap(symbol):
-                return GAP
-            if symbol is START:
-                raise ValueError("START is not a symbol to learn or score: streams begin there.")
-        symbol, size = checked(symbol)
-        store = self._store
-        if not store.is_open:
-            raise ValueError(
-                f"{reprlib.repr(symbol)} is not in the alphabet. List it in alphabet=, or leave "
-                "that out to accept any symbol."
-            )
-        if not grow:
-            return UNKNOWN
-        code = len(self.symbols)
+    def _add(self, symbol: Symbol, size: int) -> int:
+        store, code = self._store, len(self.symbols)
         if code >= len(self._sizes):
             store.reserve("symbols", code + 1)
             store.allot("chances", len(store.symbols))
@@ -108,15 +143,6 @@ class Alphabet:
         self.symbols.append(symbol)
         self.codes[symbol] = code
         return code
-
-    def encode(self, chunk: sequences.Chunk, grow: bool) -> np.ndarray:
-        return sequences.translate(chunk, self.codes, self.new_code if grow else self.code)
-
-    def encode_context(self, context: Any, length: int, grow: bool) -> list[int]:
-        """The codes of a context's last `length` symbols."""
-        items = sequences.sliceable(context, "context")
-        items = sequences.as_list((items if hasattr(items, "__len__") else list(items))[-length:])
-        return [START_CODE if item is START else self._code(item, grow) for item in items]
 
     def settle(self) -> None:
         while len(self.symbols) > self._store.n_codes:

@@ -1,5 +1,6 @@
 """One factory for each way that a model can work. The contract tests run on them all."""
 
+import functools
 
 import pytest
 
@@ -7,6 +8,11 @@ import streamctx as sc
 
 FACTORIES = {
     "predictor": sc.Predictor,
+    "bic": sc.ContextTree,
+    "prequential": functools.partial(sc.ContextTree, criterion="prequential"),
+    "smc": functools.partial(sc.ContextTree, criterion="smc"),
+    "markov": functools.partial(sc.MarkovChain, order=2),
+    "weighting": sc.ContextTreeWeighting,
 }
 
 every_model = pytest.mark.parametrize("make", FACTORIES.values(), ids=FACTORIES)

@@ -85,3 +85,9 @@ def log_loss(counts):
     """In nats, under the counts' own frequencies."""
     total = sum(counts.values())
     return -sum(count * math.log(count / total) for count in counts.values())
+
+
+def log_kt(counts, size):
+    """The logarithm of the Krichevsky-Trofimov probability, over `size` symbols."""
+    top = sum(math.lgamma(count + 0.5) - math.lgamma(0.5) for count in counts.values())
+    return top + math.lgamma(size / 2) - math.lgamma(sum(counts.values()) + size / 2)

@@ -6,8 +6,8 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic
 
+from streamctx.kernels.compiling import intrinsic
 from streamctx.kernels.store import item_pointer
 
 _I32 = ir.IntType(32)
@@ -18,7 +18,10 @@ def prefetch(typing: Any, column: Any, index: Any) -> Any:
     """Start loading both ends of `column[index]` into the cache. Any index is harmless."""
 
     def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        item = item_pointer(context, builder, sig, args, checked=False)
+        if isinstance(column, types.Array):
+            item = builder.gep(context.make_array(column)(context, builder, args[0]).data, args[1:])
+        else:
+            item = item_pointer(context, builder, sig, args, checked=False)
         first = builder.bitcast(item, cgutils.voidptr_t)
         last = builder.gep(first, [_I32(context.get_abi_sizeof(item.type.pointee) - 1)])
         kind = ir.FunctionType(ir.VoidType(), [first.type, _I32, _I32, _I32])

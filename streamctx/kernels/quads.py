@@ -10,8 +10,9 @@ from llvmlite import ir
 from numba.core import types
 from numba.core.imputils import lower_builtin
 from numba.core.typing import templates
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
+from streamctx.kernels.compiling import intrinsic
 from streamctx.kernels.store import item_pointer
 
 # A column of this type is read with `load` and written with `store`.

@@ -22,9 +22,10 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.imputils import lower_builtin, lower_getattr_generic, lower_setattr_generic
 from numba.core.typing import templates
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
 from streamctx.kernels import memory
+from streamctx.kernels.compiling import intrinsic
 
 _WORD = ir.IntType(64)
 _BYTES = ir.IntType(8).as_pointer()
@@ -40,6 +41,9 @@ class Store(ctypes.Structure):
         self.address = ctypes.addressof(self)
         for name in self.layout.columns:
             self.allot(name, 0)
+
+    def __reduce__(self) -> Any:
+        raise TypeError("Addresses mean nothing in a copy. Copy or pickle the model instead.")
 
     def put(self, name: str, array: np.ndarray) -> None:
         """Make a contiguous array the column of that name."""

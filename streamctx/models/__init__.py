@@ -1,1 +1,1 @@
-"""The models. `base.Model` owns the public methods; each model adds its rule for the next symbol."""
+"""The models. `base.Model` owns the public methods; each model adds its rule."""

@@ -168,7 +168,7 @@ class Learner:
         """One symbol, in the stream of a key or else in `slot`, whatever that takes."""
         alphabet, streams, store = self._alphabet, self._streams, self._store
         while True:
-            code = alphabet.new_code(symbol) if mode == LEARN else alphabet.code(symbol)
+            code = alphabet.code(symbol, mode == LEARN)
             try:
                 place = streams.slot(key) if slot is None else slot
             except (TypeError, ValueError):

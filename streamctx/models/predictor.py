@@ -11,13 +11,13 @@ from streamctx import settings
 from streamctx.kernels import blend
 from streamctx.kernels.merging import derive_repeats
 from streamctx.models import merging, persistence
-from streamctx.models.base import Model
 from streamctx.models.learner import MAX_DEPTH
+from streamctx.models.trie_model import TrieModel
 from streamctx.snapshot import require
 from streamctx.symbols import Symbol
 
 
-class Predictor(Model):
+class Predictor(TrieModel):
     """Blends every context length up to `max_depth`, and needs no tuning.
 
     How far to trust each kind of context is learned from the stream itself. See `Model` for the

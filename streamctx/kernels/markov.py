@@ -1,0 +1,38 @@
+"""The rule of a fixed-order Markov chain: add 1/2 to each count of the whole context."""
+
+from __future__ import annotations
+
+from streamctx.kernels.compiling import Entry, inline
+from streamctx.kernels.layout import CORE, State
+from streamctx.kernels.store import view
+
+
+@inline
+def n_outcomes(m: State) -> int:
+    """In an open alphabet, "a new symbol" is one more."""
+    return m.n_known + m.is_open
+
+
+@inline
+def add_half(m: State, i: int, share: float) -> None:
+    """Give a share of the probability to the add-1/2 estimate of level i."""
+    each = share / (m.nodes[m.levels[i].node].total / m.unit + n_outcomes(m) / 2)
+    m.weights[i].count = each / m.unit
+    m.spread += each / 2
+
+
+@inline
+def finish(m: State, unseen: float) -> None:
+    """Give the last share to a context that never occurred."""
+    m.spread += unseen / n_outcomes(m)
+    m.novel = m.spread * m.is_open
+
+
+@Entry
+def weigh(address: int, slot: int) -> None:
+    m = view(CORE, address)
+    for i in range(m.n_levels):
+        m.weights[i].count = 0.0
+    m.spread, seen = 0.0, m.streams[slot].length == m.streams[slot].reach
+    add_half(m, m.n_levels - 1, 1.0 * seen)
+    finish(m, 1.0 - seen)
