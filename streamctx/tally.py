@@ -38,7 +38,7 @@ class Tally:
         self.bits = 0.0
         self._counted = 0
         self._after_end = False
-        self._hashes: set[int] = set()  # of the keys whose hash is a multiple of the stride
+        self._keys: set[Symbol] = set()  # those whose hash is a multiple of the stride
         self._stride = 1
 
     @property
@@ -47,7 +47,7 @@ class Tally:
 
     @property
     def streams(self) -> int:
-        return self._counted + len(self._hashes) * self._stride
+        return self._counted + len(self._keys) * self._stride
 
     def add(self, surprises: Any) -> None:
         gaps = int(np.isnan(surprises).sum())
@@ -71,15 +71,15 @@ class Tally:
 
     def _count_streams(self, batch: Batch) -> None:
         if batch.keys is not None:
-            self._sample(set(map(stable_hash, set(batch.keys))))
+            self._keys.update(batch.keys if self._stride == 1 else self._sampled(batch.keys))
+            while len(self._keys) > EXACT_KEYS:
+                self._stride *= 2
+                self._keys = self._sampled(self._keys)
             return
         self._counted += batch.opens is not None or self._after_end
         self._after_end = batch.symbols[-1] is END
         if self._after_end:
             self._counted += batch.symbols.count(END) - 1
 
-    def _sample(self, hashes: set[int]) -> None:
-        self._hashes.update(each for each in hashes if not each % self._stride)
-        while len(self._hashes) > EXACT_KEYS:
-            self._stride *= 2
-            self._hashes = {each for each in self._hashes if not each % self._stride}
+    def _sampled(self, keys: Iterable[Symbol]) -> set[Symbol]:
+        return {key for key in set(keys) if not stable_hash(key) % self._stride}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import csv
-import operator
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -65,32 +65,44 @@ class Delimited:
             self.held = lines
             return Cells([[] for _ in self.wanted], [], [])
         places = [self._place(name) for name in self.wanted]
-        bad: list[BadLine] = []
-        numbers: Sequence[int] = range(first, first + len(lines))
-        rows = self._plain_rows(lines)
-        if rows is None:
-            found = [
-                each for each in self._rows(lines, first, final, bad) if self._fits(*each, bad)
-            ]
-            numbers, rows = [number for number, _ in found], [row for _, row in found]
-        if rows and 0 not in places:
-            self.last_label = rows[-1][0][:20]
-        return Cells([list(map(operator.itemgetter(at), rows)) for at in places], numbers, bad)
+        if plain := self._plain_cells(lines, places[0]):
+            width = len(self.header)
+            columns, label = [plain[at::width] for at in places], plain[-width]
+            cells = Cells(columns, range(first, first + len(lines)), [])
+        else:
+            bad: list[BadLine] = []
+            rows = {
+                n: row for n, row in self._rows(lines, first, final, bad) if self._fits(n, row, bad)
+            }
+            cells = Cells([[row[at] for row in rows.values()] for at in places], list(rows), bad)
+            label = rows.popitem()[1][0] if rows else self.last_label
+        if 0 not in places:
+            self.last_label = label[:20]
+        return cells
 
     def _reader(self, lines: Any) -> Any:
         return csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True)
 
-    def _plain_rows(self, lines: list[str]) -> list[list[str]] | None:
-        """The usual case at full speed: every line is one full row, neither blank nor a header."""
-        try:
-            rows = list(self._reader(lines))
-        except csv.Error:
+    def _plain_cells(self, lines: list[str], at: int) -> list[str] | None:
+        """The usual case at full speed: all cells in one list, if each line is one full row.
+
+        A blank row or a repeated header would show in column `at`.
+        """
+        width, text = len(self.header), self.delimiter.join(lines)
+        if '"' in text:
+            try:
+                rows = list(self._reader(lines))
+            except csv.Error:
+                return None
+            if len(rows) != len(lines) or set(map(len, rows)) != {width}:
+                return None
+            cells = list(itertools.chain.from_iterable(rows))
+        elif set(map(str.count, lines, itertools.repeat(self.delimiter))) == {width - 1}:
+            cells = text.split(self.delimiter)
+        else:
             return None
-        if len(rows) != len(lines) or set(map(len, rows)) != {len(self.header)}:
-            return None
-        at = self._place(self.wanted[0])
-        cells = set(map(operator.itemgetter(at), rows))
-        return rows if self.header[at] not in cells and all(map(str.strip, cells)) else None
+        values = set(map(str.strip, set(cells[at::width])))
+        return cells if values.isdisjoint(["", self.header[at].strip()]) else None
 
     def _rows(
         self, lines: list[str], first: int, final: bool, bad: list[BadLine]

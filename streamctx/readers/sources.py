@@ -89,12 +89,13 @@ def line_blocks(
                 "Break it up, or use --format chars or bytes."
             )
         rest = lines.pop()
+        n_ended = len(lines)
         if wrap and (cut := max(rest.rfind(" "), rest.rfind("\t"))) > 0:
             lines.append(rest[:cut])
             rest = rest[cut:]
         if lines:
             yield lines, number
-        number += text.count("\n")
+        number += n_ended
     if rest:
         yield [rest], number
 
