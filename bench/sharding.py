@@ -1,4 +1,4 @@
-"""What a second worker gains, what merging costs in time and in bits, and what follows from that."""
+"""What a second worker gains, what merging costs in time and in bits, and a projection."""
 
 from __future__ import annotations
 

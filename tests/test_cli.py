@@ -90,7 +90,9 @@ def test_learn_goes_on_and_remembers_how_to_read(run, tickets):
     assert (facts["symbols"], facts["new_symbols"]) == (162, 2)
     facts = run("info t.sctx --json")
     assert (facts["symbols"], facts["alphabet"], facts["reading"]["by"]) == (162, 4, ["case"])
-    assert "symbol=activity" in run("info t.sctx")
+    lines = [" ".join(line.split()) for line in run("info t.sctx").splitlines()]
+    assert {"symbols 162", "evicted contexts 0"} <= set(lines)
+    assert "symbol=activity" in lines[-1]
 
 
 @pytest.mark.parametrize(
@@ -137,7 +139,9 @@ def test_errors_name_the_cause(fail, line, message):
     assert message in fail(line)
 
 
-@pytest.mark.parametrize("line", ["lurn", "learn", "predict a", "score a --plot b.txt"])
+@pytest.mark.parametrize(
+    "line", ["lurn", "learn", "predict a", "score a --plot b.txt", "score a --csv --json"]
+)
 def test_wrong_usage_exits_with_2(line):
     with pytest.raises(SystemExit, match="2"):
         main(line.split())

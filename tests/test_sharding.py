@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from naive import trie_counts
 
 import streamctx as sc
 from streamctx.cli import main
@@ -42,17 +43,11 @@ def client():
 
 
 def new_model():
-    return sc.ContextTreeWeighting(max_depth=4)
-
-
-def counts(model):
-    """What shows of the trie: CTW's scores depend on every count, and on nothing else."""
-    probe = random.Random(0).choices([*"aabbc", sc.END, None], k=300)
-    return [model.n_seen, *model.score(probe)]
+    return sc.Predictor(max_depth=4)
 
 
 def same_counts(model, other):
-    return counts(model) == pytest.approx(counts(other), rel=1e-9, nan_ok=True)
+    return (model.n_seen, trie_counts(model)) == (other.n_seen, trie_counts(other))
 
 
 def one_pass(symbols, keys=None):
@@ -79,8 +74,9 @@ def test_any_cut_and_any_merge_order_equal_one_pass(threads, seed, n):
         merged = sc.learn_sharded(new_model(), shards, threads)
         assert same_counts(merged, whole)
         assert set(merged.open_keys) == set(whole.open_keys)
-        for key in whole.open_keys:
-            assert merged.surprise("a", key) == pytest.approx(whole.surprise("a", key))
+        for model in merged, whole:  # the streams stand where they should, so learning goes on
+            model.update_many(symbols[:30], keys[:15] + [None] * 15)
+        assert same_counts(merged, whole)
 
 
 @pytest.mark.parametrize("criterion", ["bic", "kt", "context"])
@@ -139,14 +135,14 @@ def test_files_cut_anywhere_equal_one_pass(threads, tmp_path, monkeypatch, name,
         else:
             parts = ["a ", "b ", "c\n"] if name == "t.txt" else [*"AACCGTN\n", "\n>x\n"]
             path.write_text(">x\n" + "".join(rng.choices(parts, k=size)))
-    whole = sc.Predictor(3)
+    whole = new_model()
     for batch in read(paths, **options):
         batch.feed(whole)
     shards = cut_files(paths, n, **options)
-    merged = sc.learn_sharded(sc.Predictor(3), shards, threads)
+    merged = sc.learn_sharded(new_model(), shards, threads)
     assert len(shards) == n
-    assert merged.champions()[-1].contexts == whole.champions()[-1].contexts
-    assert (merged.n_seen, set(merged.open_keys)) == (whole.n_seen, set(whole.open_keys))
+    assert same_counts(merged, whole)
+    assert set(merged.open_keys) == set(whole.open_keys)
 
 
 def test_the_hash_is_stable_and_agrees_with_equality():
@@ -200,7 +196,7 @@ def test_the_command(request, tmp_path, monkeypatch, capsys, engine):
     monkeypatch.chdir(tmp_path)
     rows = [f"{n % 7},{s}\n" for n, s in enumerate(random.Random(0).choices("abc", k=500))]
     Path("t.csv").write_text("k,s\nbad\n" + "".join(rows))
-    line = "learn t.csv --symbol s --by k --model ctw --max-depth 4 --skip-bad --json --state"
+    line = "learn t.csv --symbol s --by k --max-depth 4 --skip-bad --json --state"
     for _ in range(2):  # the second time, the cases go on
         assert main([*line.split(), "whole.sctx"]) == 0
         capsys.readouterr()

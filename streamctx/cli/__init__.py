@@ -83,7 +83,10 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         command.add_argument("--json", action="store_true", help="print JSON")
         command.set_defaults(run=module.run)
     if argv and argv[0] in COMMANDS:  # lets files and symbols stand on both sides of options
-        return commands.choices[argv[0]].parse_intermixed_args(argv[1:])
+        args = commands.choices[argv[0]].parse_intermixed_args(argv[1:])
+        if args.json and getattr(args, "csv", False):
+            commands.choices[argv[0]].error("choose one of --csv and --json")
+        return args
     return parser.parse_args(argv or ["--help"])
 
 

@@ -11,6 +11,8 @@ import os
 
 from streamctx.cli import modelling, output, reading
 
+_COVERED = ("bytes", "symbols", "streams")
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("state", metavar="STATE", help="the model's file")
@@ -30,13 +32,12 @@ def run(args: argparse.Namespace) -> None:
         "open_streams": len(model.open_keys),
         "file_bytes": os.path.getsize(args.state),
         "memory_bytes": model.n_bytes,
-        "settings": settings,
-        "sizes": model.sizes,
-        "reading": recipe,
     }
-    if not args.json:
-        facts["settings"] = _on_one_line(settings)
-        facts["reading"] = _on_one_line(recipe) or None
+    if args.json:
+        facts |= {"sizes": model.sizes, "settings": settings, "reading": recipe}
+    else:  # the sizes that are not among the facts already
+        facts |= {name: n for name, n in model.sizes.items() if name not in _COVERED}
+        facts |= {"settings": _on_one_line(settings), "reading": _on_one_line(recipe) or None}
     output.print_facts(facts, args.json)
 
 

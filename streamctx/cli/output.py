@@ -8,6 +8,7 @@ import enum
 import itertools
 import json
 import math
+import mmap
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -51,10 +52,7 @@ def print_facts(facts: Row, as_json: bool) -> None:
     if as_json:
         print_json(facts)
         return
-    flat: dict[str, Any] = {}
-    for name, value in facts.items():
-        flat.update(value if isinstance(value, Mapping) else {name: value})
-    print(table([[_title(name), _cell(name, value)] for name, value in flat.items()], "<<"))
+    print(table([[_title(name), _cell(name, value)] for name, value in facts.items()], "<<"))
 
 
 def print_table(rows: Iterable[Row]) -> None:
@@ -90,7 +88,7 @@ def _title(name: str) -> str:
 
 def _is_figure(name: str, value: Any) -> bool:
     """A number that we worked out, unlike one that is a user's symbol or key."""
-    return type(value) in (int, float) and name not in ("symbol", "stream", "worst_symbol", "seed")
+    return type(value) in (int, float) and name not in ("symbol", "stream", "worst_symbol")
 
 
 def _cell(name: str, value: Any) -> str:
@@ -128,12 +126,12 @@ def compile_notice() -> Iterator[None]:
     """Say so, once, if numba finds nothing in its cache."""
     from numba.core import event
 
-    class Notice(event.Listener):
-        said = False
+    said = mmap.mmap(-1, 1)  # one byte, which forked workers share
 
+    class Notice(event.Listener):
         def on_start(self, _: Any) -> None:
-            if not self.said:
-                self.said = True
+            if not said[0]:
+                said[0] = 1
                 note("Compiling for this machine. That takes some seconds, the first time only.")
 
         def on_end(self, _: Any) -> None:

@@ -45,8 +45,6 @@ def run(args: argparse.Namespace) -> None:
     from streamctx.reports.curve import Curve
     from streamctx.tally import Tally
 
-    if args.csv and args.json:
-        raise ValueError("Choose one of --csv and --json.")
     if args.plot:
         from streamctx.reports import plots  # now, in case matplotlib is missing
 
@@ -111,5 +109,5 @@ def _print_rows(args: argparse.Namespace, rows: Iterable[dict[str, Any]]) -> Non
     elif args.csv:
         output.print_csv(rows)
     else:
-        hidden = {"file"} if len(args.files) == 1 else set()
+        hidden = {"number", "file"} if len(args.files) == 1 else {"number"}
         output.print_table({name: row[name] for name in row if name not in hidden} for row in rows)

@@ -9,6 +9,7 @@ examples:
 from __future__ import annotations
 
 import argparse
+import math
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--state", help="a saved model, in place of files")
     add("--champions", action="store_true", help="list the best tree of each size instead")
+    add("--limit", type=arguments.positive, metavar="N", help="show the N commonest contexts")
     add(
         "--output",
         "-o",
@@ -45,20 +47,22 @@ def run(args: argparse.Namespace) -> None:
         _list_champions(args, _champions(args, model))
         return
     tree = _tree(args, model)
+    limit = [args.limit] if args.limit else []
     if is_picture:
-        tree.draw().savefig(args.output)
+        tree.draw(*limit).savefig(args.output)
     elif args.output:
-        Path(args.output).write_text(tree.to_dot(), encoding="utf-8")
+        Path(args.output).write_text(tree.to_dot(*limit), encoding="utf-8")
     if args.json:
+        leaves = tree.leaves
         contexts = [
-            {"context": context, "is_leaf": context in tree.leaves, "counts": list(counts.items())}
+            {"context": context, "is_leaf": context in leaves, "counts": list(counts.items())}
             for context, counts in tree.contexts.items()
         ]
         output.print_json(_facts(tree) | {"contexts": contexts})
     elif args.output:
         output.print_facts(_facts(tree) | {"written_to": args.output}, as_json=False)
     else:
-        print(tree)
+        print(tree.to_text(*limit))
 
 
 def _model(args: argparse.Namespace) -> Any:
@@ -96,7 +100,10 @@ def _facts(tree: Any) -> dict[str, Any]:
 
 
 def _list_champions(args: argparse.Namespace, path: Any) -> None:
-    rows = (_facts(tree) | dict(zip(["alpha_from", "alpha_to"], tree.alpha_range)) for tree in path)
+    alphas = path.alphas.tolist()
+    columns = path.sizes.tolist(), path.log_likelihoods.tolist(), alphas, [math.inf, *alphas]
+    names = "leaves", "log_likelihood", "alpha_from", "alpha_to"
+    rows = (dict(zip(names, row)) for row in zip(*columns))
     if args.output:
         path.plot().savefig(args.output)
     if args.json:

@@ -31,7 +31,7 @@ def surprises(
         axes.plot(*spot, "o", color="C3", markersize=4, label=label)
         if label:
             axes.annotate(rank + 1, spot, xytext=(3, 3), textcoords="offset points", fontsize=8)
-    axes.set(xlabel=unit, ylabel=measure.replace("_bits", " surprise, bits"))
+    axes.set(xlabel=unit, ylabel=measure.replace("bits", "surprise, bits").replace("_", " "))
     axes.set_ylim(bottom=0)
     axes.xaxis.set_major_formatter("{x:,.10g}")
     if axes.get_legend_handles_labels()[0]:
