@@ -162,7 +162,9 @@ class _Series:
             return None
         symbol = bisect.bisect_right(self.edges, value)
         if learn:
-            self._learn([value])
+            self.sketch.append(value)
+            if self.sketch.n == self.due:
+                self._place_edges()
         return symbol
 
     def update_many(self, values: Any, learn: bool) -> Any:
@@ -171,14 +173,11 @@ class _Series:
             stop = start + self.due - self.sketch.n if learn else len(values)
             bins[start:stop] = np.searchsorted(self.edges, values[start:stop], "right")
             if learn:
-                self._learn(values[start:stop].tolist())
+                self.sketch.extend(values[start:stop])
+                if self.sketch.n == self.due:
+                    self._place_edges()
             start = stop
         return bins
-
-    def _learn(self, values: list[float]) -> None:
-        self.sketch.extend(values)
-        if self.sketch.n == self.due:
-            self._place_edges()
 
     def _place_edges(self) -> None:
         self.edges = self.rule.edges(self.sketch)

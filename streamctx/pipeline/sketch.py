@@ -20,22 +20,31 @@ class Sketch:
 
     def __init__(self) -> None:
         self.n = 0
-        self.recent: list[float] = []
         self.levels: dict[int, Any] = {}
+        self._buffer = np.empty(WIDTH)
 
-    def extend(self, values: Sequence[float]) -> None:
-        start = 0
-        while start < len(values):
-            part = values[start : start + WIDTH - len(self.recent)]
-            self.recent += part
+    @property
+    def recent(self) -> Any:
+        """The values that are in no level yet."""
+        return self._buffer[: self.n % WIDTH]
+
+    def append(self, value: float) -> None:
+        self._buffer[self.n % WIDTH] = value
+        self.n += 1
+        if not self.n % WIDTH:
+            self._carry()
+
+    def extend(self, values: Any) -> None:
+        while len(values):
+            held = self.n % WIDTH
+            part, values = values[: WIDTH - held], values[WIDTH - held :]
+            self._buffer[held : held + len(part)] = part
             self.n += len(part)
-            start += len(part)
-            if len(self.recent) == WIDTH:
+            if not self.n % WIDTH:
                 self._carry()
 
     def _carry(self) -> None:
-        values, height = np.sort(self.recent), 0
-        self.recent = []
+        values, height = np.sort(self._buffer), 0
         while height in self.levels:
             # Odd and even places take turns, so that the errors cancel.
             turn = (self.n // WIDTH >> height + 1) & 1
@@ -65,7 +74,7 @@ class Sketch:
         return np.where(below[first] + below[last] >= 2 * ranks, tied + 0.0, above).tolist()
 
     def state(self) -> list[Any]:
-        return [self.n, np.array(self.recent), [self.levels[h] for h in sorted(self.levels)]]
+        return [self.n, self.recent, [self.levels[h] for h in sorted(self.levels)]]
 
     @classmethod
     def from_state(cls, state: Sequence[Any]) -> Sketch:
@@ -80,5 +89,5 @@ class Sketch:
             or any(np.isnan(each).any() for each in arrays)
         ):
             raise ValueError("a quantizer's values do not match its count")
-        sketch.recent, sketch.levels = arrays[0].tolist(), dict(zip(heights, arrays[1:]))
+        sketch.recent[:], sketch.levels = arrays[0], dict(zip(heights, arrays[1:]))
         return sketch
