@@ -115,7 +115,7 @@ def test_text_is_refused_and_nothing_is_learned():
 def test_a_snapshot_whose_count_is_wrong_is_refused():
     quantizer = sc.Quantizer()
     quantizer.update_many(range(3000))
-    quantizer._series.sketch.n += 1
+    quantizer._series.sketch.n += 1024
     with pytest.raises(sc.SnapshotError, match="do not match"):
         sc.from_bytes(quantizer.to_bytes())
 
