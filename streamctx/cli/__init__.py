@@ -22,6 +22,7 @@ COMMANDS = [
     "learn",
     "score",
     "predict",
+    "watch",
     "compare",
     "tree",
     "sample",

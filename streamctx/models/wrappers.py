@@ -1,4 +1,4 @@
-"""Notice river wrappers that would wreck a history kept inside the model."""
+"""Notice river wrappers that would wreck a history kept inside them."""
 
 from __future__ import annotations
 
@@ -12,15 +12,25 @@ _RESAMPLERS = (
     "river.model_selection.bandit",
     "river.multiclass",
 )
+_FILTERS = ("river.anomaly.filter", "river.base.anomaly_detector")
 
 
 def refuse_resampling() -> None:
     """Raise if the call came through a wrapper that repeats, skips or relabels samples."""
     frame = inspect.currentframe()
     while frame := frame and frame.f_back:
-        if frame.f_globals.get("__name__", "").startswith(_RESAMPLERS):
-            name = type(frame.f_locals.get("self")).__name__
+        module = frame.f_globals.get("__name__", "")
+        if not module.startswith(_RESAMPLERS + _FILTERS):
+            continue
+        wrapper = frame.f_locals.get("self")
+        name = type(wrapper).__name__
+        if module.startswith(_RESAMPLERS):
             raise ValueError(
-                f"{name} repeats, skips or relabels samples, so the model inside it cannot keep its "
-                f"own history. Put one in front of it: streamctx.History() | {name}(...)."
+                f"{name} repeats, skips or relabels samples, so nothing inside it can keep a "
+                f"stream's history. Keep that in front of it: streamctx.History() | {name}(...)."
+            )
+        if getattr(wrapper, "protect_anomaly_detector", False):
+            raise ValueError(
+                f"{name} hides anomalies from the detector, which then loses its place in the "
+                "stream. Pass protect_anomaly_detector=False: SurpriseDetector protects itself."
             )

@@ -1,0 +1,20 @@
+"""Watch a live source: events in, alarms out, and state that survives restarts."""
+
+from streamctx.live.events import Event, Events, Problem, Source, Timeout
+from streamctx.live.file import FileSource
+from streamctx.live.pipe import PipeSource
+from streamctx.live.redis_stream import RedisSource
+from streamctx.live.watcher import Watcher, watch
+
+__all__ = [
+    "Event",
+    "Events",
+    "FileSource",
+    "PipeSource",
+    "Problem",
+    "RedisSource",
+    "Source",
+    "Timeout",
+    "Watcher",
+    "watch",
+]

@@ -1,0 +1,43 @@
+"""Standard input, or any other pipe."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import select
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from streamctx.live.events import Events
+from streamctx.live.lines import Lines, ParsedSource
+from streamctx.readers.sources import BLOCK, name_of
+
+WAIT = 0.1  # seconds
+
+
+class PipeSource(ParsedSource):
+    """Reads once, to the end. A pipe cannot be read again, so each run starts at line 1.
+
+    `path` is "-" for standard input. `time` names the column of event times, and `options` are
+    the fields of `streamctx.readers.Recipe`.
+    """
+
+    def __init__(
+        self, path: str | os.PathLike[str] = "-", *, time: str | None = None, **options: Any
+    ) -> None:
+        super().__init__(name_of(path), time, options)
+        self.path, self.name = path, "pipe"
+
+    def __call__(self, resume: Any) -> Iterator[Events | None]:
+        lines = Lines(self)
+        with contextlib.ExitStack() as stack:
+            file = sys.stdin if self.path == "-" else stack.enter_context(open(self.path, "rb"))
+            while True:
+                if not select.select([file], [], [], WAIT)[0]:
+                    yield None
+                elif data := os.read(file.fileno(), BLOCK):
+                    yield lines.take(data)
+                else:
+                    yield lines.finish()
+                    return
