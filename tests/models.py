@@ -8,6 +8,7 @@ import streamctx as sc
 
 FACTORIES = {
     "predictor": sc.Predictor,
+    "high effort": functools.partial(sc.Predictor, effort="high"),
     "bic": sc.ContextTree,
     "prequential": functools.partial(sc.ContextTree, criterion="prequential"),
     "smc": functools.partial(sc.ContextTree, criterion="smc"),

@@ -1,11 +1,11 @@
 """The default predictor's rule: blend every context length, with weights learned from the stream.
 
 From the root down, each level mixes four guesses: its repeats (Kneser-Ney counts beyond the
-first), "seen here at all", "seen here last", and the level above. The four weights are products
-of rows from three small tables, chosen by what kind of level it is.
+first), "seen here at all", "seen here last", and the level above. A guess's mass is its evidence
+times a factor from each of three small tables, whose rows say what kind of level this is.
 
-Then, from the leaf up, each node has a Bayesian gate for "stop here and trust the plain counts",
-as in context tree switching. The blend wins on text, and the gate on noisy sources.
+Over that, each node has a Bayesian gate for "stop here and trust the plain counts", as in context
+tree switching. The blend wins on text, and the gate on noisy sources.
 """
 
 from __future__ import annotations
@@ -15,37 +15,59 @@ import numpy as np
 from streamctx.kernels import tables, trie
 from streamctx.kernels.compiling import Entry, inline, kernel, outline
 from streamctx.kernels.layout import CORE, TINY, Record, State
-from streamctx.kernels.machine import bit_length
-from streamctx.kernels.quads import QUAD, lane, larger, load, quad, smaller, splat, store, summed
+from streamctx.kernels.machine import bit_length, float_bits
+from streamctx.kernels.quads import (
+    QUAD,
+    Quad,
+    lane,
+    larger,
+    load,
+    quad,
+    smaller,
+    splat,
+    store,
+    summed,
+)
 from streamctx.kernels.store import Layout, view
 
-f32 = np.float32
-Quad = Record
+f32, u64 = np.float32, np.uint64
 
-import os
+START_FACTORS = (1.0, 0.35, 0.25, 0.9)
+START_RATE, SLOWEST_RATE = 0.2, 0.004
+RATE_DECAY = 4.0  # 1 / rate**2 grows by twice this for each squared gradient, as in AdaGrad
+LAST_SLOPE = 0.2  # the evidence for "seen last", for each sighting
+NEGLIGIBLE = f32(0.02)  # of the probability: levels that carry less are not trained
+YOUTH = 1 << 17  # symbols, after which one in four trains the factors
+STALE = 4096  # symbols added to every age when the context itself was not learned
+MOST_REPEATS = 2**16  # in a node, before they are halved
 
+STOP_PRIOR, ROOT_STOP_PRIOR = f32(0.05), 0.5  # a node's `stop` is its gate less STOP_PRIOR
+STOP_RETURN = f32(0.0003)  # the share by which a gate goes back to its prior at each visit
+STOP_STRENGTH = f32(2)  # observations' worth of the level above in a stopped estimate
 
-def P(name, default):
-    return float(os.environ.get(name, default))
+# The tables, one after another. Their rows are chosen by
+#   the context's length (16), its successors (4), and whether it is the deepest (2);
+#   its count (16), its successors (8), and whether it is the deepest (2);
+#   its age (16), whether "last" was right the last three times (8), and whether the level above
+#   has the same last (2).
+LENGTH_ROWS, COUNT_ROWS, RECENT_ROWS = 128, 256, 256
+ROWS = LENGTH_ROWS + COUNT_ROWS + RECENT_ROWS
+_MOST = 64  # larger lengths and numbers of successors share a row
+_BY_LENGTH, _BY_FEW, _BY_MANY, _BY_AGE = range(4)
+_OFFSETS = np.array(
+    [
+        (
+            8 * (n if n < 9 else min(15, 7 + int(2 * np.log2(n / 4.4)))),
+            2 * (min(n, 4) - 1),
+            LENGTH_ROWS + 2 * (n - 1 if n < 5 else 1 + (n - 1).bit_length()),
+            LENGTH_ROWS + COUNT_ROWS + 16 * min(n * 3 // 4, 15),
+        )
+        for n in range(_MOST + 1)
+    ],
+    np.int16,
+).T.copy()
 
-
-START_WEIGHTS = (P("W0", 1.0), P("W1", 0.5), P("W2", 0.1), P("W3", 0.8))
-START_RATE = P("RATE", 0.17)
-RATE_DECAY = f32(P("DECAY", 5.5))
-SLOWEST_RATE = P("SLOW", 0.002)
-STOP_PRIOR = f32(P("PRIOR", 0.05))
-ROOT_STOP_PRIOR = 0.5
-STOP_RETURN = f32(P("RET", 0.0003))
-STOP_STRENGTH = f32(P("STR", 2))
-NEGLIGIBLE = f32(P("NEG", 0.02))
-MOST_REPEATS = P("MOST", 2**16)
-LAST_SLOPE = f32(P("LS", 0.1))
-
-DEPTH_ROWS, COUNT_ROWS, RECENT_ROWS = 16 * 4 * 2, 16 * 8 * 2, 16 * 16
-ROWS = DEPTH_ROWS + COUNT_ROWS + RECENT_ROWS
-
-STAGE = np.dtype([("rows", "i4", 3), ("stopped", "f4")])
-STAGE = np.dtype([("a", "i4"), ("b", "i4"), ("c", "i4"), ("stopped", "f4")])
+STAGE = np.dtype([("length", "i4"), ("count", "i4"), ("recent", "i4"), ("stopped", "f4")])
 
 BLEND = Layout(
     "Blend",
@@ -53,169 +75,182 @@ BLEND = Layout(
     factors=QUAD,
     rates=QUAD,
     slowest=float,
-    stages=STAGE,
-    shares=QUAD,
-    parts=QUAD,
+    # What `predict` leaves for `adapt`, for each level that has counts
     n_stages=int,
+    stages=STAGE,  # its rows, and the probability through its gate
+    masses=QUAD,
+    parts=QUAD,  # how much of each mass went to the symbol
     blended=float,
 )
 
-_SCALE = np.array([n if n < 5 else min(15, 2 + (n - 1).bit_length()) for n in range(8193)], "i1")
-_LENGTHS = np.array(
-    [n if n < 9 else min(15, 7 + int(2 * np.log2(n / 4.4))) for n in range(65)], "i1"
-)
-
 
 @inline
-def _rows(
-    m: State, node: Record, total: float, shortest: int, deepest: bool, agrees: bool
-) -> tuple[int, int, int]:
-    distinct = node.distinct
-    by_depth = (_LENGTHS[np.uint64(min(shortest, 64))] * 4 + min(distinct, 4) - 1) * 2 + deepest
-    by_count = (
-        _SCALE[np.uint64(min(total, f32(8192)))] * 8
-        + min(_SCALE[np.uint64(min(distinct, 64))], 8)
-        - 1
-    ) * 2 + deepest
-    age = min(bit_length((m.n_seen - node.stamp) & 0xFFFFFFFF) * 3 >> 2, 15)
-    recent = (age * 8 + (node.streak & 7)) * 2 + agrees
-    return by_depth, DEPTH_ROWS + by_count, DEPTH_ROWS + COUNT_ROWS + recent
-
-
-@inline
-def _mix(m: State, node: Record, rows: tuple[int, int, int], fade: float) -> tuple[Quad, Quad]:
-    """Each guess's weight for one unit of its evidence, and its share of the level."""
-    factors = load(m.factors, rows[0]) * load(m.factors, rows[1]) * load(m.factors, rows[2])
-    repeats, distinct = node.repeats * fade, f32(node.distinct)
-    sizes = quad(repeats, distinct, f32(1) + LAST_SLOPE * (repeats + distinct), distinct + f32(1))
-    masses = factors * sizes
-    scale = splat(1) / summed(masses)
-    return factors * scale, masses * scale
-
-
-@inline
-def _base(m: State, code: int) -> float:
-    if m.is_open:
-        return f32(1 - m.symbols[code].known)
-    return f32(1) / f32(m.n_known)
-
-
-@Entry
-def predict(address: int, slot: int, code: int) -> float:
-    m = view(BLEND, address)
-    nodes, levels, stages = m.nodes, m.levels, m.stages
+def choose_rows(m: State, slot: int) -> None:
+    """Put the product of each level's rows in `m.masses`."""
+    nodes, levels, stages, factors = m.nodes, m.levels, m.stages, m.factors
     n_stages = m.n_stages = trie.counted_levels(m)
-    p, fade, shortest, last = _base(m, code), f32(1 / m.unit), 0, 0
+    # A context that the trie lacks belongs to a stream that is not being learned. What the model
+    # saw last is then not that stream's recent past.
+    now = m.n_seen + STALE * (m.streams[slot].length < m.streams[slot].reach)
+    shortest, last, least = 0, 0, float_bits(0.35 * m.unit)
     for i in range(n_stages):
-        level, stage = levels[i], stages[i]
-        node = nodes[level.node]
-        count, total = f32(level.count) * fade, f32(node.total) * fade
-        rows = _rows(m, node, total, shortest, i == n_stages - 1, node.last == last)
-        stage.a, stage.b, stage.c = rows
-        shortest, last = node.depth + 1, node.last
-        each, shares = _mix(m, node, rows, fade)
-        stage.stopped = (count + STOP_STRENGTH * p) / (total + STOP_STRENGTH)
-        own = each * quad(level.repeats * fade, f32(count > 0), 0, 0) + shares * quad(
-            0, 0, f32(last == code), 0
+        node, stage, deepest = nodes[levels[i].node], stages[i], i == n_stages - 1
+        distinct, age = u64(min(node.distinct, _MOST)), (now - node.stamp) & 0xFFFFFFFF
+        doublings = min(max(float_bits(node.total) - least >> 52, 0), 15)
+        length = (
+            _OFFSETS[_BY_LENGTH, u64(min(shortest, _MOST))] + _OFFSETS[_BY_FEW, distinct] + deepest
         )
-        store(m.shares, i, shares)
-        store(m.parts, i, own + shares * quad(0, 0, 0, p))
-        p = lane(summed(own), 0) + max(lane(shares, 3) * p, f32(TINY))
+        count = 16 * doublings + _OFFSETS[_BY_MANY, distinct] + deepest
+        recent = (
+            _OFFSETS[_BY_AGE, u64(bit_length(age))] + 2 * (node.streak & 7) + (node.last == last)
+        )
+        shortest, last = node.depth + 1, node.last
+        stage.length, stage.count, stage.recent = length, count, recent
+        store(m.masses, i, load(factors, length) * load(factors, count) * load(factors, recent))
+
+
+@inline
+def _evidence(node: Record, fade: float) -> Quad:
+    by_distinct = splat(node.distinct) * quad(0, 1, LAST_SLOPE, 1) + quad(0, 0, 1, 1)
+    return splat(node.repeats * fade) * quad(1, 0, LAST_SLOPE, 0) + by_distinct
+
+
+@inline
+def probability(m: State, code: int) -> float:
+    """After `choose_rows`, whose products it replaces with the masses."""
+    nodes, levels, stages = m.nodes, m.levels, m.stages
+    p = f32(1 - m.symbols[code].known) if m.is_open else f32(1) / f32(m.n_known)
+    fade, stopped, going = f32(1 / m.unit), f32(0), f32(1)
+    for i in range(m.n_stages):
+        level, stage, factors = levels[i], stages[i], load(m.masses, i)
+        node = nodes[level.node]
+        count, total, stop = f32(level.count) * fade, f32(node.total) * fade, node.stop + STOP_PRIOR
+        stage.stopped = stop / (total + STOP_STRENGTH) * (count + STOP_STRENGTH * p)
+        stopped, going = stopped + going * stage.stopped, going - going * stop
+        evidence = _evidence(node, fade)
+        as_last = lane(evidence, 2) * f32(node.last == code)
+        masses, own = (
+            factors * evidence,
+            factors * quad(level.repeats * fade, count > 0, as_last, 0),
+        )
+        store(m.masses, i, masses)
+        store(m.parts, i, own + masses * quad(0, 0, 0, p))
+        scale = f32(1) / lane(summed(masses), 0)
+        # The floor keeps an underflow from turning the factors to NaN.
+        p = lane(masses, 3) * scale * p + (lane(summed(own), 0) * scale + f32(TINY))
     m.blended = p
-    for i in range(n_stages - 1, -1, -1):
-        stop = nodes[levels[i].node].stop + STOP_PRIOR
-        stopped = stop * stages[i].stopped
-        p = stopped + (f32(1) - stop) * p
-        stages[i].stopped = stopped / p
-    return np.float64(p)
+    return np.float64(stopped + going * p)
 
 
-@Entry
-def weigh(address: int, slot: int) -> None:
-    m = view(BLEND, address)
+@inline
+def fill_weights(m: State) -> None:
+    """After `choose_rows`: the same blend, as weights that serve for every symbol at once."""
     nodes, levels, weights = m.nodes, m.levels, m.weights
-    n_stages = m.n_levels = trie.counted_levels(m)
-    fade, shortest, last, going = f32(1 / m.unit), 0, 0, 1.0
+    n_stages, fade, going = m.n_stages, f32(1 / m.unit), 1.0
     for i in range(n_stages):
         node = nodes[levels[i].node]
-        total = f32(node.total) * fade
-        rows = _rows(m, node, total, shortest, i == n_stages - 1, node.last == last)
-        shortest, last = node.depth + 1, node.last
-        each, shares = _mix(m, node, rows, fade)
-        store(m.parts, i, each)
-        store(m.shares, i, shares)
         stop = node.stop + STOP_PRIOR
-        weights[i].count = going * stop / (total + STOP_STRENGTH)
+        weights[i].count = going * stop / (node.total * fade + STOP_STRENGTH)
         going *= 1.0 - stop
     for i in range(n_stages - 1, -1, -1):  # `going` is now the weight of level i's blend
-        weight, each, shares = weights[i], load(m.parts, i), load(m.shares, i)
-        weight.repeat, weight.seen = going * lane(each, 0) * fade, going * lane(each, 1)
-        weight.last = going * lane(shares, 2)
-        going = max(going * lane(shares, 3) + weight.count * STOP_STRENGTH, TINY)
+        weight, factors = weights[i], load(m.masses, i)
+        masses = factors * _evidence(nodes[levels[i].node], fade)
+        scale = 1.0 / lane(summed(masses), 0)
+        weight.repeat = going * scale * lane(factors, 0) * fade
+        weight.seen, weight.last = going * scale * lane(factors, 1), going * scale * lane(masses, 2)
+        going = going * (scale * lane(masses, 3)) + (weight.count * STOP_STRENGTH + TINY)
         weight.count *= fade
     m.novel, m.spread = (going, 0.0) if m.is_open else (0.0, going / m.n_known)
 
 
 @inline
-def _descend(m: State, row: int, gradient: Quad, squared: Quad) -> None:
+def _descend(m: State, row: int, gradient: Quad, decay: Quad) -> None:
+    """A step on the factors' logarithms. The rates have a floor, so that they keep adapting."""
     rate = load(m.rates, row)
     step = gradient * rate
     factor = load(m.factors, row) * (splat(1) + step + splat(0.5) * step * step)
     store(m.factors, row, smaller(larger(factor, splat(1e-4)), splat(1e4)))
-    store(m.rates, row, larger(rate - rate * rate * rate * squared, splat(m.slowest)))
+    store(m.rates, row, larger(rate - rate * rate * rate * decay, splat(m.slowest)))
 
 
-@outline
-def _halve(m: State, node: Record) -> None:
-    node.repeats *= f32(0.5)
-    if node.bits:
-        for index in range(node.link, node.link + tables.width(node)):
-            m.entries[index].repeats *= f32(0.5)
-
-
-@Entry
-def adapt(address: int, slot: int, code: int) -> None:
-    m = view(BLEND, address)
-    nodes, levels, stages = m.nodes, m.levels, m.stages
+@inline
+def _train_factors(m: State) -> None:
     influence = f32(1) / f32(m.blended)
     for i in range(m.n_stages - 1, -1, -1):
-        shares, parts = load(m.shares, i), load(m.parts, i)
+        stage, masses = m.stages[i], load(m.masses, i)
+        scale = splat(1) / summed(masses)
+        shares, parts = masses * scale, load(m.parts, i) * scale
         whole = summed(parts)
         if influence * lane(whole, 0) < NEGLIGIBLE:
             break
         gradient = splat(influence) * (parts - shares * whole)
-        squared = splat(RATE_DECAY) * gradient * gradient
-        _descend(m, stages[i].a, gradient, squared)
-        _descend(m, stages[i].b, gradient, squared)
-        _descend(m, stages[i].c, gradient, squared)
+        decay = splat(RATE_DECAY) * gradient * gradient
+        _descend(m, stage.length, gradient, decay)
+        _descend(m, stage.count, gradient, decay)
+        _descend(m, stage.recent, gradient, decay)
         influence *= lane(shares, 3)
-    repeated = -1
-    for i in range(m.n_stages):
-        node = nodes[levels[i].node]
-        node.stop = (stages[i].stopped - STOP_PRIOR) * (f32(1) - STOP_RETURN)
-        node.streak = (2 * node.streak + (node.last == code)) & 127
-        repeated += levels[i].count > 0
-    if repeated >= 0:
-        level = levels[repeated]
-        node = nodes[level.node]
-        # Five significant bits, so that float32 sums of them stay exact.
-        sixteenths = int(16 * m.unit)
-        amount = f32(sixteenths & -1 << bit_length(sixteenths) - 5) / f32(16)
-        node.repeats += amount
-        if level.entry >= 0:
-            m.entries[level.entry].repeats += amount
-        if node.repeats > MOST_REPEATS * m.unit:
-            _halve(m, node)
+
+
+@outline
+def _scale_repeats(m: State, node: Record, factor: float) -> None:
+    node.repeats *= factor
+    for index in range(node.link, node.link + tables.width(node) * (node.bits > 0)):
+        m.entries[index].repeats *= factor
+
+
+@inline
+def _count_repeat(m: State, level: Record) -> None:
+    # Five significant bits of the unit, so that float32 sums of them stay exact.
+    sixteenths = int(16 * m.unit)
+    amount, node = f32(sixteenths & -1 << bit_length(sixteenths) - 5) / f32(16), m.nodes[level.node]
+    node.repeats += amount
+    if level.entry >= 0:
+        m.entries[level.entry].repeats += amount
+    if node.repeats > (MOST_REPEATS + 64 * node.distinct) * m.unit:
+        _scale_repeats(m, node, 0.5)
+
+
+@inline
+def learn(m: State, code: int) -> None:
+    """After `probability`."""
+    nodes, levels, stages, p = m.nodes, m.levels, m.stages, f32(m.blended)
+    for i in range(m.n_stages - 1, -1, -1):
+        node, stopped = nodes[levels[i].node], stages[i].stopped
+        p = stopped + (f32(1) - STOP_PRIOR - node.stop) * p
+        node.stop = (stopped / p - STOP_PRIOR) * (f32(1) - STOP_RETURN)
+        node.streak = 2 * node.streak + (node.last == code)
+    # The golden ratio's multiples fall in step with no period that the source may have.
+    if m.n_seen < YOUTH or m.n_seen * 0x9E3779B1 & 0xC0000000 == 0:
+        _train_factors(m)
+    if m.n_counted:  # deeper levels see the symbol for the first time
+        _count_repeat(m, levels[m.n_counted - 1])
+
+
+@Entry
+def predict(address: int, slot: int, code: int) -> float:
+    m = view(BLEND, address)
+    choose_rows(m, slot)
+    return probability(m, code)
+
+
+@Entry
+def weigh(address: int, slot: int) -> None:
+    m = view(BLEND, address)
+    choose_rows(m, slot)
+    fill_weights(m)
+    m.n_levels = m.n_stages
+
+
+@Entry
+def adapt(address: int, slot: int, code: int) -> None:
+    learn(view(BLEND, address), code)
 
 
 @Entry
 def split(address: int, upper: int, lower: int) -> None:
     m = view(CORE, address)
-    node = m.nodes[upper]
-    node.repeats, node.stop = 0.0, 0.0
-    if node.bits:
-        for index in range(node.link, node.link + tables.width(node)):
-            m.entries[index].repeats = 0.0
+    m.nodes[upper].stop = 0.0
+    _scale_repeats(m, m.nodes[upper], 0.0)
 
 
 @kernel

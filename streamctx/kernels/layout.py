@@ -105,11 +105,14 @@ CORE = Layout(
     place=int,  # (address, slot) -> the node that predicts, if not the stream's own
     weigh=int,  # (address, slot): fill `weights`, `spread` and `novel` for the path
     predict=int,  # (address, slot, code) -> probability, by a faster way than `weigh`
+    refine=int,  # (address, slot): move probability among the known codes in `chances`
     adapt=int,  # (address, slot, code): learn from that prediction, before it is counted
     split=int,  # (address, upper, lower): a node was cut in two, and `upper` is its copy
     # The step in progress
     levels=LEVEL,
     n_levels=int,
+    n_counted=int,  # levels that have counted the code: the shallowest ones
+    upcoming=int,  # a guess at the next step's code, to prefetch for
     weights=WEIGHT,
     spread=float,  # the probability that every known symbol has besides its weights
     novel=float,  # the probability of a new symbol

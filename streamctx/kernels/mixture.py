@@ -8,7 +8,7 @@ from streamctx.kernels import streams, tables, trie
 from streamctx.kernels.compiling import Entry, inline, kernel, outline
 from streamctx.kernels.layout import CORE, END_CODE, FRESH, SPARE, TINY, UNKNOWN, State
 from streamctx.kernels.machine import call_int, call_void
-from streamctx.kernels.stepping import is_known, level_share
+from streamctx.kernels.stepping import is_known, level_mass, level_share
 from streamctx.kernels.store import view
 
 SCAN_LIMIT = 1 << tables.WIDE_BITS  # up to this many codes, scoring all of them is the fastest
@@ -16,8 +16,11 @@ SCAN_LIMIT = 1 << tables.WIDE_BITS  # up to this many codes, scoring all of them
 
 @outline
 def _weigh(m: State, address: int, slot: int) -> None:
-    trie.locate(m, streams.predicting_node(m, address, slot), UNKNOWN)
+    trie.locate(m, streams.predicting_node(m, address, slot))
     call_void(m.weigh, (address, slot))
+    if m.refine:  # then the weights alone do not say enough, and everything is read from `chances`
+        _add_levels(m)
+        call_void(m.refine, (address, slot))
 
 
 @Entry
@@ -29,17 +32,10 @@ def weigh(address: int, slot: int) -> float:
 
 
 @inline
-def _level_mass(m: State, i: int) -> float:
-    node, weight = m.nodes[m.levels[i].node], m.weights[i]
-    mass = weight.count * node.total + weight.seen * node.distinct + weight.last
-    return mass + weight.repeat * node.repeats if m.repeating else mass
-
-
-@inline
 def _known_mass(m: State) -> float:
     mass = m.spread * m.n_known
     for i in range(m.n_levels):
-        mass += _level_mass(m, i)
+        mass += level_mass(m, i)
     return max(mass, TINY)
 
 
@@ -48,12 +44,11 @@ def masses(address: int) -> None:
     """After `weigh`: each level's probability, in place of its weight for counts."""
     m = view(CORE, address)
     for i in range(m.n_levels):
-        m.weights[i].count = _level_mass(m, i)
+        m.weights[i].count = level_mass(m, i)
 
 
 @outline
-def _score_all(m: State) -> None:
-    """Put the probability of every code in `m.chances`. Only known ones mean anything."""
+def _add_levels(m: State) -> None:
     chances = m.chances
     for code in range(m.n_codes):
         chances[code] = m.spread
@@ -61,13 +56,20 @@ def _score_all(m: State) -> None:
         node, weight = m.nodes[m.levels[i].node], m.weights[i]
         by_count, by_repeat, by_seen = weight.count, weight.repeat, weight.seen
         if not node.bits:
-            chances[node.last] += _level_mass(m, i)
+            chances[node.last] += level_mass(m, i)
         elif by_count or by_seen:
             for index in range(node.link, node.link + tables.width(node)):
                 entry = m.entries[index]
                 share = by_count * entry.count + by_repeat * entry.repeats
                 chances[entry.symbol] += share + by_seen * (entry.count > 0)
             chances[node.last] += weight.last
+
+
+@inline
+def _score_all(m: State) -> None:
+    """Put the probability of every code in `m.chances`. Only known ones mean anything."""
+    if not m.refine:
+        _add_levels(m)
 
 
 @Entry
@@ -194,7 +196,7 @@ def top(address: int, slot: int, k: int) -> int:
     k = min(k, m.n_known)
     if k:
         _weigh(m, address, slot)
-        if m.n_codes <= SCAN_LIMIT:
+        if m.n_codes <= SCAN_LIMIT or m.refine:
             _scan(m, k)
         else:
             _search(m, k)
@@ -210,7 +212,7 @@ def chance_of(address: int, code: int) -> float:
     m = view(CORE, address)
     if not is_known(m, code):
         return 0.0
-    return min(max(TINY, _chance(m, code)) / _known_mass(m), 1.0)
+    return min(max(TINY, m.chances[code] if m.refine else _chance(m, code)) / _known_mass(m), 1.0)
 
 
 RANKS = 3
@@ -231,8 +233,12 @@ def rank(address: int, slot: int, code: int) -> int:
 def _draw(m: State, uniform: float) -> int:
     """A known code, given a random number in [0, 1)."""
     left = uniform * _known_mass(m)
+    for code in range(END_CODE, m.n_codes if m.refine else 0):
+        left -= m.chances[code] * is_known(m, code)
+        if left < 0:
+            return code
     for i in range(m.n_levels - 1, -1, -1):
-        mass = _level_mass(m, i)
+        mass = level_mass(m, i)
         if left < mass:
             node = m.nodes[m.levels[i].node]
             if node.bits:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
@@ -17,6 +17,7 @@ from streamctx.kernels.store import item_pointer
 
 # A column of this type is read with `load` and written with `store`.
 QUAD = np.dtype([("lanes", "f4", 4)])
+Quad: TypeAlias = Any
 
 _VECTOR = ir.VectorType(ir.FloatType(), 4)
 _I32 = ir.IntType(32)

@@ -54,8 +54,7 @@ def lacks_room(m: State) -> bool:
 @outline
 def extend(m: State, address: int, node: int, code: int) -> int:
     """The node of context + code, grown without a count; or -1 for lack of room."""
-    trie.locate(m, node, code)
-    trie.look_up(m, code)
+    trie.look_up(m, node, code)
     return -1 if lacks_room(m) else trie.grow(m, address, code, 0.0)
 
 
@@ -85,6 +84,14 @@ def level_share(m: State, i: int, code: int, count: float, repeats: float) -> fl
 
 
 @inline
+def level_mass(m: State, i: int) -> float:
+    """The sum of `level_share` over all codes."""
+    node, weight = m.nodes[m.levels[i].node], m.weights[i]
+    mass = weight.count * node.total + weight.seen * node.distinct + weight.last
+    return mass + weight.repeat * node.repeats if m.repeating else mass
+
+
+@inline
 def is_known(m: State, code: int) -> bool:
     return m.symbols[code].known != 0
 
@@ -102,8 +109,7 @@ def _weighed(m: State, address: int, slot: int, code: int) -> float:
 
 @outline
 def _probability(m: State, address: int, slot: int, code: int) -> float:
-    trie.locate(m, streams.predicting_node(m, address, slot), code)
-    trie.look_up(m, code)
+    trie.look_up(m, streams.predicting_node(m, address, slot), code)
     if m.predict:
         return call_float(m.predict, (address, slot, code))
     return _weighed(m, address, slot, code) if m.scoring or m.adapt else 1.0
@@ -208,7 +214,7 @@ def run(
     """Call `advance`, at the address `step`, until the status changes. Returns the steps taken."""
     m = view(CORE, address)
     for i in range(len(codes)):
-        slot = slots[i]
+        slot, m.upcoming = slots[i], codes[min(i + 1, len(codes) - 1)]
         if i + 8 < len(codes) and slots[i + 8] != slot:  # other streams' misses can overlap
             prefetch(m.streams, slots[i + 8])
             prefetch(m.nodes, m.streams[slots[i + 4]].node)

@@ -31,28 +31,26 @@ def climb(m: State, node: int) -> None:
 
 
 @inline
-def locate(m: State, node: int, code: int) -> None:
-    """Make sure that the path ends at `node`, and start loading its entries for `code`."""
-    nodes, levels, entries = m.nodes, m.levels, m.entries
-    above, stray = ROOT, int(not m.n_levels or levels[m.n_levels - 1].node != node)
-    if not stray:
-        for i in range(1, m.n_levels):
-            here = nodes[levels[i].node]
-            stray |= here.parent ^ above
-            above = levels[i].node
-            prefetch(entries, pick(here.bits > 0, here.link + (code & tables.width(here) - 1), 0))
-    if stray:
+def locate(m: State, node: int) -> None:
+    """Make sure that the path ends at `node`."""
+    above, stray = ROOT, m.n_levels == 0
+    for i in range(1, m.n_levels):
+        stray |= m.nodes[m.levels[i].node].parent != above
+        above = m.levels[i].node
+    if stray or above != node:
         climb(m, node)
 
 
 @inline
-def look_up(m: State, code: int) -> None:
-    """Fill in what each level knows of a code, and `m.need`."""
+def _read_levels(m: State, code: int) -> bool:
+    """False if the path turns out not to be a chain of parents."""
     nodes, levels, entries = m.nodes, m.levels, m.entries
-    doubled = 0
+    doubled, n_counted, above, stray = 0, 0, ROOT, 0
     for i in range(m.n_levels):
         level = levels[i]
         node = nodes[level.node]
+        stray |= node.parent ^ above
+        above = level.node
         if node.bits:
             index, tries = tables.probe(m, node, code)
             entry = entries[index]
@@ -63,12 +61,28 @@ def look_up(m: State, code: int) -> None:
             count, repeats, after = node.total, node.repeats, node.link
         if symbol == code:
             level.entry, level.count, level.repeats, level.after = index, count, repeats, after
+            n_counted += count > 0
             prefetch(nodes, after)
         else:
             level.entry, level.count, level.repeats, level.after = -2, 0.0, 0.0, ROOT
-            if not tables.has_room(node, symbol, tries):
-                doubled += tables.block_size(node.bits + 1)
+            doubled += pick(
+                tables.has_room(node, symbol, tries), 0, tables.block_size(node.bits + 1)
+            )
     m.need = 2 * doubled + m.widest  # a cut copies one block, which may just have doubled
+    m.n_counted = n_counted
+    return not stray
+
+
+@inline
+def look_up(m: State, node: int, code: int) -> None:
+    """Make the path to a node, with what each level knows of a code; and set `m.need`."""
+    ready = m.n_levels > 0 and m.levels[m.n_levels - 1].node == node
+    while True:
+        if not ready:
+            climb(m, node)
+        ready = False
+        if _read_levels(m, code):
+            break
 
 
 @inline
@@ -141,6 +155,11 @@ def _cut(m: State, address: int, lower: int, upper: int) -> None:
 
 
 @inline
+def _prefetch_entry(m: State, node: Record) -> None:
+    prefetch(m.entries, pick(node.bits > 0, node.link + (m.upcoming & tables.width(node) - 1), 0))
+
+
+@inline
 def grow(m: State, address: int, code: int, amount: float) -> int:
     """After `look_up`: count the code at every level, and move to the next context's node.
 
@@ -161,6 +180,7 @@ def grow(m: State, address: int, code: int, amount: float) -> int:
         if amount:
             tables.add(m, node, index, amount)
             node.last, node.stamp = code, stamp
+        _prefetch_entry(m, nodes[after])
         # The next path is the edges without their repeats. It trails this one by a level.
         levels[n_next].node = previous
         n_next += after != previous

@@ -6,7 +6,7 @@ import math
 import threading
 from collections.abc import Iterator
 from types import ModuleType
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -34,7 +34,7 @@ class Learner:
     A model names its layout and the module of its rule, and overrides the hooks that it needs.
     """
 
-    _LAYOUT: ClassVar[Layout] = CORE
+    _LAYOUT: Layout = CORE
     _RULE: ModuleType
 
     def _build(
@@ -84,7 +84,7 @@ class Learner:
             raise ValueError(f"max_size must be at least {needed} (MiB) with these settings.")
         self._chunk_size = max(64, min(16384, store.budget // 2048, 2**21 // store.memory))
         self._schedule()
-        for name in "place", "weigh", "predict", "adapt", "split":
+        for name in "place", "weigh", "predict", "refine", "adapt", "split":
             if entry := getattr(self._RULE, name, None):
                 setattr(store, name, entry.address)
         self._advance = stepping.advance.call

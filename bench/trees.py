@@ -1,0 +1,132 @@
+"""Context trees: accuracy, recovery of a known tree, and speed beside PyPI's `vlmc`."""
+
+from __future__ import annotations
+
+import json
+import math
+import time
+
+import numpy as np
+import vlmc
+
+import streamctx as sc
+from bench import common
+
+SOURCE = {(1,): 1.0, (1, 0): 0.3, (1, 0, 0): 0.2, (0, 0, 0): 0.25}  # P(0) after each context
+
+
+def fitted(symbols, **settings):
+    model = sc.ContextTree(**settings)
+    model.learn_sequence(symbols)
+    return model
+
+
+def source_sample(rng, n):
+    symbols = [0, 0, 0]
+    for luck in rng.random(n):
+        chance = next(p for c, p in SOURCE.items() if tuple(symbols[-len(c) :]) == c)
+        symbols.append(int(luck >= chance))
+    return symbols[3:]
+
+
+def accuracy(train, genesis, tree6):
+    champion = fitted(train, max_depth=30, n_contexts=3000).tree
+    yield (
+        "Genesis, frozen, champion of 3,000 leaves (base 27)",
+        f"{champion.score(genesis).mean() / math.log2(27):.4f}",
+    )
+    online = sc.ContextTree()
+    online.update_many(tree6)
+    truth = json.loads(common.read("tree6_truth.json"))["oracle_bits_test"]
+    excess = online.score(common.read("tree6_test.txt").decode()).mean() - truth
+    yield "tree6, bic online, bits over the true model on the test part", f"{excess:.5f}"
+    for criterion in "bic", "mdl", "kt", "smc", "prequential", "context", "psa":
+        bits = sc.ContextTree(criterion=criterion).update_many(genesis).mean()
+        yield f"Genesis alone, online, {criterion} (bits)", f"{bits:.3f}"
+    found = {"bic": 0, "smc": 0}
+    for seed in range(50):
+        symbols = source_sample(np.random.default_rng(seed), 10_006)
+        for criterion in found:
+            model = sc.ContextTree(max_depth=6, criterion=criterion, seed=seed)
+            model.learn_sequence(symbols[6:], context=symbols[:6])
+            found[criterion] += model.tree.leaves.keys() == SOURCE.keys()
+    for criterion, times in found.items():
+        yield f"{{1, 10, 100, 000}} found in 50 samples of 10,000, {criterion}", times
+
+
+def beside_vlmc(name, text, depth):
+    letters, codes = np.unique(np.frombuffer(text.encode(), np.uint8), return_inverse=True)
+    rows = [codes.tolist()]
+    ours, theirs = common.medians(
+        {
+            "ours": lambda: fitted(text, max_depth=depth),
+            "vlmc": lambda: vlmc.VLMC(len(letters), max_depth=depth, method="bic").fit(rows),
+        },
+        runs=3,
+    ).values()
+    return (
+        f"BIC tree of {name}, depth {depth}",
+        f"{ours:.2f}",
+        f"{theirs / ours:.1f} times as fast as `vlmc`",
+    )
+
+
+def pruning_share(n):
+    class Timed(sc.ContextTree):
+        spent = 0.0
+
+        def _maintain(self):
+            start = time.process_time()
+            super()._maintain()
+            self.spent += time.process_time() - start
+
+    # A fresh sample of the order-6 chain that tree6 is.
+    symbols = "".join(fitted(common.read("tree6_train.txt").decode()).sample(n, seed=0))
+    runs = []
+    for _ in range(3):
+        model, start = Timed(), time.process_time()
+        model.update_many(symbols)
+        runs.append((time.process_time() - start, model.spent))
+    total, spent = sorted(runs)[1]
+    return (
+        f"`update_many` with bic, {n:,} symbols",
+        f"{total:.2f}",
+        f"{spent / total:.0%} of it is pruning",
+    )
+
+
+def speed(bible, tree6):
+    yield beside_vlmc("tree6", tree6, 10)
+    yield beside_vlmc("the Bible", bible, 8)
+
+    def count():
+        counted[:] = [sc.MarkovChain(30)]
+        counted[0].learn_sequence(bible)
+
+    counted = []
+    counting, path = common.medians(
+        {"count": count, "path": lambda: counted[0].champions()}, 3
+    ).values()
+    yield (
+        "All champions of the Bible, depth 30",
+        f"{path:.2f}",
+        f"{path / counting:.2f} times the counting",
+    )
+    folha = common.read("../answers/folha.txt").decode().strip()
+    model = fitted(folha, max_depth=4)
+    jobs = {
+        "All champions": model.champions,
+        "SMC, 200 resamples,": lambda: model.champions().smc(folha, 0),
+    }
+    for name, seconds in common.medians(jobs).items():
+        yield f"{name} of folha, depth 4", f"{seconds:.4f}", ""
+    yield from map(pruning_share, (100_000, 10_000_000))
+
+
+if __name__ == "__main__":
+    train, genesis = common.bible()
+    tree6 = common.read("tree6_train.txt").decode()
+    common.print_table("Accuracy of trees", ["Test", "Result"], accuracy(train, genesis, tree6))
+    common.print_table(
+        "Speed of trees", ["Job", "Seconds", "Compared"], speed(train + genesis, tree6)
+    )

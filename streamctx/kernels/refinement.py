@@ -1,0 +1,292 @@
+"""The rule of `effort="high"`: refine the blend with contexts that skip symbols or have a period.
+
+The first CLASSES symbols are the leaves of a binary tree, numbered as a heap. At each fork, a
+logistic mixer corrects the blend's odds with a counter for each of a few contexts that a suffix
+trie cannot hold. Later symbols, END and "a new symbol" keep what the blend gives them.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from streamctx.kernels import blend, streams, tables
+from streamctx.kernels.blend import split, weigh
+from streamctx.kernels.compiling import Entry, inline, outline
+from streamctx.kernels.layout import END_CODE, FIRST_CODE, TINY, State
+from streamctx.kernels.machine import bit_length, pick, prefetch
+from streamctx.kernels.quads import QUAD, lane, load, splat, store, summed
+from streamctx.kernels.stepping import is_known, level_mass, level_share
+from streamctx.kernels.store import Layout, view
+
+__all__ = ["adapt", "predict", "refine", "split", "weigh"]
+
+f32 = np.float32
+
+HALF_BITS = 4
+CLASS_BITS = 2 * HALF_BITS
+CLASSES = 1 << CLASS_BITS
+SHORTEST_PERIOD, LONGEST_PERIOD = 3, 255
+MEMORY = 2 * LONGEST_PERIOD + 2
+
+# A context is the symbols at up to three lags, each given as so many periods and so many more.
+_NONE = (0, 0)
+_LAGS = np.array(
+    [
+        [_NONE, _NONE, _NONE],
+        [(0, 2), _NONE, _NONE],
+        [(0, 2), (0, 3), _NONE],
+        [(0, 1), (0, 3), _NONE],
+        [(0, 3), (0, 4), _NONE],
+        [(1, 0), _NONE, _NONE],
+        [(1, 0), (2, 0), _NONE],
+        [(1, 0), (1, -1), (0, 1)],
+    ]
+)
+N_CONTEXTS = len(_LAGS)
+
+# A counter is 12 bits of probability over 4 of experience, or 0 while unused. A bucket is a tag
+# and the counters of the 15 forks in one half of a class's bits.
+BUCKET = 1 << HALF_BITS
+_LOGITS = np.log((np.arange(4096) + 0.5) / (4095.5 - np.arange(4096))).astype(f32)
+_COUNTER_RATES = 1 / np.array(
+    [1.5, 2.5, 3.5, 4.5, 5.5, 7, 8, 10, 12, 14, 16, 20, 24, 28, 32, 48], f32
+)
+
+# The mixer has a weight for each context and experience, and one for the blend at each height.
+# There is a set of those for each degree of the blend's confidence.
+N_SETS, SET = 4, (N_CONTEXTS + 1) * 16
+MIXER_RATE, YOUTH = 0.0015, 20_000  # the rate starts six times as high
+CERTAIN = f32(1e-3)  # odds beyond this are left as they are
+SLIGHT = 8e-4  # a level with less probability than this for each entry is taken as uniform
+_MULTIPLIER = 0x2545F4914F6CDD1D
+
+CONTEXT = np.dtype([("hash", "i8"), ("bucket", "i4", 2), ("tag", "i4", 2)])
+FORK = np.dtype([("node", "i4"), ("weight", "i4"), ("odds", "f4"), ("chance", "f4")])
+INPUT = np.dtype([("weight", "i4"), ("value", "f4")])
+
+REFINED = Layout(
+    "Refined",
+    blend.BLEND,
+    counters="u2",
+    mixer="f4",
+    votes="f4",  # at LONGEST_PERIOD - lag: how often that lag foretold a surprising symbol
+    period=int,
+    # The step in progress
+    shares="f4",  # the blend's probability of each code, at code + 1
+    quads=QUAD,  # the same memory, in which classes begin at the second quad
+    contexts=CONTEXT,
+    forks=FORK,  # those that were mixed
+    n_forks=int,
+    inputs=INPUT,
+)
+
+
+@inline
+def _hash_contexts(m: State, slot: int) -> None:
+    held = m.streams[slot].held
+    for i in range(N_CONTEXTS):
+        value = i + 1
+        for j in range(3):
+            lag = _LAGS[i, j, 0] * m.period + _LAGS[i, j, 1]
+            if 0 < lag <= held:
+                value = (value + streams.recall(m, slot, lag)) * _MULTIPLIER
+                value ^= value >> 29
+        m.contexts[i].hash = value
+
+
+@inline
+def _find_buckets(m: State, half: int, top: int) -> None:
+    """Each context's counters for the forks from node `top` down."""
+    for i in range(N_CONTEXTS):
+        context = m.contexts[i]
+        value = (context.hash * 32 + top) * _MULTIPLIER
+        context.bucket[half] = (value >> 32) * BUCKET & len(m.counters) - 1
+        context.tag[half] = value >> 16 & 0xFFFF
+        prefetch(m.counters, context.bucket[half])
+
+
+@outline
+def _share_out(m: State) -> None:
+    """After the blend's `weigh`, fill `m.shares`."""
+    shares, entries, end = m.shares, m.entries, min(m.n_codes, FIRST_CODE + CLASSES)
+    n_classes = m.n_known - is_known(m, END_CODE)
+    plain = FIRST_CODE + n_classes == end == m.n_codes  # every code is a class, and is known
+    for i in range(CLASSES // 4):
+        store(m.quads, i + 1, splat(0))
+    spread = m.spread
+    for i in range(m.n_stages):
+        node, weight = m.nodes[m.levels[i].node], m.weights[i]
+        mass = level_mass(m, i)
+        if not node.bits:
+            shares[min(node.last, end) + 1] += mass
+        elif plain and mass < SLIGHT * tables.width(node) and node.bits > HALF_BITS:
+            count, repeats, _ = (
+                tables.find(m, node, END_CODE) if is_known(m, END_CODE) else (0.0, 0.0, 0)
+            )
+            spread += max(mass - level_share(m, i, END_CODE, count, repeats), 0.0) / n_classes
+        elif node.bits > CLASS_BITS + 1:
+            for code in range(FIRST_CODE, end):
+                count, repeats, _ = tables.find(m, node, code)
+                shares[code + 1] += level_share(m, i, code, count, repeats)
+        else:
+            by_count, by_repeat, by_seen = f32(weight.count), f32(weight.repeat), f32(weight.seen)
+            for index in range(node.link, node.link + tables.width(node)):
+                entry = entries[index]
+                share = by_count * f32(entry.count) + by_repeat * entry.repeats + by_seen
+                # Empty entries go to varied spare places, so that none waits for the one before.
+                spare = CLASSES + 8 + (index & 7)
+                shares[pick(entry.count > 0, min(entry.symbol, end) + 1, spare)] += share
+            shares[min(node.last, end) + 1] += weight.last
+    shares[end + 1] = 0
+    for code in range(FIRST_CODE, end):
+        shares[code + 1] += f32(spread)
+
+
+@inline
+def _mass(m: State, node: int) -> float:
+    """The blend's probability of the classes under a node."""
+    height = CLASS_BITS + 1 - bit_length(node)
+    first = (node << height) - CLASSES + 4
+    if height < 2:
+        return m.shares[first] + m.shares[first + height] * f32(height)
+    total = splat(0)
+    for index in range(first >> 2, first + (1 << height) >> 2):
+        total = total + load(m.quads, index)
+    return lane(summed(total), 0)
+
+
+@inline
+def _place(node: int) -> tuple[int, int]:
+    """Which half a fork is in, and its place in a bucket."""
+    level = bit_length(node) - 1
+    low = level & HALF_BITS - 1
+    return level // HALF_BITS, node & (1 << low) - 1 | 1 << low
+
+
+@inline
+def _turn(m: State, node: int) -> tuple[float, float]:
+    """The chances of going left and right at a fork. If it is mixed, it is added to `m.forks`."""
+    left, right = _mass(m, 2 * node), _mass(m, 2 * node + 1)
+    if min(left, right) <= CERTAIN * max(left, right):
+        whole = max(left + right, f32(TINY))
+        return left / whole, right / whole
+    counters, mixer, fork, first_input = (
+        m.counters,
+        m.mixer,
+        m.forks[m.n_forks],
+        m.n_forks * N_CONTEXTS,
+    )
+    odds, (half, place) = np.log(right / left), _place(node)
+    first = SET * int(min(f32(N_SETS - 1), abs(odds) * f32(0.7)))
+    fork.node, fork.odds, fork.weight = node, odds, first + 16 * N_CONTEXTS + bit_length(node)
+    total = odds + odds * mixer[fork.weight]
+    for i in range(N_CONTEXTS):
+        context, given = m.contexts[i], m.inputs[first_input + i]
+        bucket = context.bucket[half]
+        counter = np.int64(counters[bucket + place]) * (counters[bucket] == context.tag[half])
+        weight = first + 16 * i + (counter & 15)
+        value = (_LOGITS[np.uint64(counter >> 4)] - f32(0.5) * odds) * f32(counter > 0)
+        given.weight, given.value = weight, value
+        total += value * mixer[weight]
+    fork.chance = f32(1) / (f32(1) + np.exp(-min(f32(12), max(f32(-12), total))))
+    m.n_forks += 1
+    return f32(1) - fork.chance, fork.chance
+
+
+@Entry
+def predict(address: int, slot: int, code: int) -> float:
+    m = view(REFINED, address)
+    m.n_forks, leaf = 0, CLASSES + code - FIRST_CODE
+    is_class = CLASSES <= leaf < 2 * CLASSES and is_known(m, code)
+    blend.choose_rows(m, slot)
+    if is_class:
+        _hash_contexts(m, slot)
+        _find_buckets(m, 0, 1)
+        _find_buckets(m, 1, leaf >> HALF_BITS)
+        blend.fill_weights(m)
+        _share_out(m)
+    p = blend.probability(m, code)  # which the blend's own training needs in any case
+    if not is_class:
+        return p
+    p = np.float64(_mass(m, 1))
+    for height in range(CLASS_BITS - 1, -1, -1):
+        left, right = _turn(m, leaf >> height + 1)
+        p *= right if leaf >> height & 1 else left
+    return p
+
+
+@Entry
+def refine(address: int, slot: int) -> None:
+    m = view(REFINED, address)
+    _hash_contexts(m, slot)
+    _find_buckets(m, 0, 1)
+    _share_out(m)
+    # Depth first, with each node's probability kept at its first class until it is divided.
+    n_classes = min(m.n_codes - FIRST_CODE, CLASSES)
+    if n_classes:
+        m.chances[FIRST_CODE] = _mass(m, 1)
+    for first in range(n_classes):
+        for height in range(bit_length(first & -first or CLASSES) - 1, 0, -1):
+            node, second = CLASSES + first >> height, first + (1 << height - 1)
+            if height == HALF_BITS:
+                _find_buckets(m, 1, node)
+            if second < n_classes:
+                m.n_forks = 0
+                left, right = _turn(m, node)
+                m.chances[FIRST_CODE + second] = m.chances[FIRST_CODE + first] * right
+                m.chances[FIRST_CODE + first] *= left
+
+
+@inline
+def _train(m: State, index: int, leaf: int, rate: float) -> None:
+    counters, mixer, fork = m.counters, m.mixer, m.forks[index]
+    bit, (half, place) = leaf >> CLASS_BITS - bit_length(fork.node) & 1, _place(fork.node)
+    step, target = rate * (f32(bit) - fork.chance), f32(4095 * bit)
+    mixer[fork.weight] += step * fork.odds
+    for i in range(N_CONTEXTS):
+        context, given = m.contexts[i], m.inputs[index * N_CONTEXTS + i]
+        mixer[given.weight] += step * given.value
+        bucket = context.bucket[half]
+        if counters[bucket] != context.tag[half]:
+            for offset in range(BUCKET):
+                counters[bucket + offset] = 0
+            counters[bucket] = context.tag[half]
+        counter = np.int64(counters[bucket + place])
+        chance, experience = f32(counter >> 4 if counter else 2048), counter & 15
+        chance += (target - chance) * _COUNTER_RATES[np.uint64(experience)]
+        counters[bucket + place] = int(chance + f32(0.5)) << 4 | min(experience + 1, 15)
+
+
+@inline
+def _vote(m: State, slot: int, code: int) -> None:
+    """Credit each lag at which this code stands. The ring holds them in at most two runs."""
+    votes, rings, lag = m.votes, m.rings, min(m.streams[slot].held, LONGEST_PERIOD)
+    while lag >= SHORTEST_PERIOD:
+        position, first = streams.ring_position(m, slot, lag), LONGEST_PERIOD - lag
+        run = min(lag - SHORTEST_PERIOD + 1, (slot + 1) * m.memory - position)
+        for offset in range(run):
+            votes[first + offset] += f32(rings[position + offset] == code)
+        lag -= run
+
+
+@inline
+def _elect(m: State) -> None:
+    """A lag takes over as the period only with a clear lead, so its multiples do not."""
+    for lag in range(SHORTEST_PERIOD, LONGEST_PERIOD + 1):
+        if m.votes[LONGEST_PERIOD - lag] > f32(1.1) * m.votes[LONGEST_PERIOD - m.period]:
+            m.period = lag
+    for index in range(len(m.votes)):
+        m.votes[index] = m.votes[index] * f32(0.98) + f32(1e-6)
+
+
+@Entry
+def adapt(address: int, slot: int, code: int) -> None:
+    m = view(REFINED, address)
+    rate = f32(MIXER_RATE * (1 + 5 * YOUTH / (YOUTH + m.n_seen)))
+    for index in range(m.n_forks):
+        _train(m, index, CLASSES + code - FIRST_CODE, rate)
+    if m.blended < 0.25:
+        _vote(m, slot, code)
+    if m.n_seen & 255 == 0:
+        _elect(m)
+    blend.learn(m, code)
