@@ -52,8 +52,8 @@ class FileSource(ParsedSource):
                 if data:
                     yield placed(lines.take(data))
                 elif cursor and data is None:
-                    cursor, truncated = rotation.find(self.path, mark), cursor
-                    truncated.close()
+                    cursor.close()
+                    cursor = rotation.find(self.path, mark)
                 elif later := rotation.following(self.path, mark, is_lost=not cursor):
                     if cursor and cursor.has_more:  # written just before the rotation
                         later.close()
@@ -65,9 +65,11 @@ class FileSource(ParsedSource):
                         yield Problem(None, self._loss())
                     yield placed(lines.finish())
                 elif self.follow:
-                    yield None
+                    yield lines.doubt()
                     sleep(POLL)
                 else:
+                    if doubt := lines.doubt():
+                        raise ValueError(doubt.message)
                     if lines.held:
                         message = "has no line end yet, so it is left for the next run."
                         yield Problem(None, f"The last line of {self.title} {message}")

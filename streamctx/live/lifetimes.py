@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from streamctx import settings
@@ -35,7 +35,7 @@ class Lifetimes:
         midway: float = 0,
     ) -> None:
         ends = [] if end is None else end if isinstance(end, list | set | frozenset) else [end]
-        self.ends = dict.fromkeys(checked(symbol)[0] for symbol in ends)
+        self.ends = dict.fromkeys(checked(symbol)[0] for symbol in ends if symbol is not END)
         self.idle = settings.whole("idle", idle)
         self.idle_time = settings.number("idle_time", idle_time)
         self.midway = midway if midway == math.inf else settings.whole("midway", midway)
@@ -59,51 +59,71 @@ class Lifetimes:
         if self.idle_time and events.times is None and events.symbols:
             raise ValueError("Idleness in event time needs the events' times: see --time.")
         times_out, n_midway = self.idle or self.idle_time, self.midway - n_before
-        if not (times_out or n_midway > 0 or self.ends):
-            yield Run(events.symbols, events.keys, range(len(events.symbols)))
-        else:
-            yield from self._runs(events, n_midway)
-        self.n_events += len(events.symbols)
-        if not times_out and n_midway <= len(events.symbols):
+        n_events = len(events.symbols)
+        steps: Iterable[Run | Timeout] = [Run(events.symbols, events.keys, range(n_events))]
+        if times_out or n_midway > 0:
+            steps = self._tracked(events, n_midway)
+        for step in steps:
+            yield self._ended(step) if self.ends and isinstance(step, Run) else step
+        self.n_events += n_events
+        if not times_out and n_midway <= n_events:
             self._open.clear()
 
-    def _runs(self, events: Events, n_midway: float) -> Iterator[Run | Timeout]:
+    def _ended(self, run: Run) -> Run:
+        ends = self.ends
+        symbols, keys, origins = list(run.symbols), list(run.keys or ()), list(run.origins)
+        for index in reversed([index for index, symbol in enumerate(symbols) if symbol in ends]):
+            symbols.insert(index + 1, END)
+            origins.insert(index, origins[index])
+            keys[index:index] = keys[index : index + 1]
+        return Run(symbols, keys or None, origins)
+
+    def _tracked(self, events: Events, n_midway: float) -> Iterator[Run | Timeout]:
+        symbols, keys, start = events.symbols, events.keys, 0
+        for stop, step in self._interruptions(events, n_midway):
+            if start < stop:
+                yield Run(symbols[start:stop], keys and keys[start:stop], range(start, stop))
+            yield step
+            start = stop
+        yield Run(symbols[start:], keys and keys[start:], range(start, len(symbols)))
+
+    def _interruptions(
+        self, events: Events, n_midway: float
+    ) -> Iterator[tuple[int, Run | Timeout]]:
+        """Timeouts and gaps, each with the index of the event that it goes before."""
         table, ends, times_out = self._open, {END, *self.ends}, self.idle or self.idle_time
-        steps: list[Any] = []  # a symbol, its key and its origin, and so on
+        times = events.times if self.idle_time else None
+        due = due_time = -math.inf  # nothing times out sooner, but the real deadlines may be later
         for index, (symbol, key) in enumerate(zip(events.symbols, events.keys or _NO_KEYS)):
-            if times_out or index < n_midway:
-                if self.idle_time and events.times:
-                    self._tick(events.times[index])
-                while self._oldest_is_overdue(self.n_events + index):
-                    table.pop(oldest := next(iter(table.entries)))
+            count = self.n_events + index
+            if times:
+                self._tick(times[index])
+            while count >= due or self._time > due_time or table.excess > 0:
+                due, due_time = self._deadlines(count)
+                if count >= due or self._time > due_time or table.excess > 0:
+                    table.pop(oldest := next(iter(table.entries)))  # at the cap, before its time
                     if times_out:
-                        yield Run(steps[0::3], steps[1::3], steps[2::3])
-                        yield Timeout(events.positions[index], oldest)
-                        steps = []
-                if index < n_midway and key not in table.entries:
-                    steps += None, key, index
-                if symbol in ends:
-                    table.pop(key)
-                else:
-                    table.use(key, None).value = self.n_events + index + 1, self._time
-            steps += symbol, key, index
-            if symbol in ends and symbol is not END:
-                steps += END, key, index
-        yield Run(steps[0::3], steps[1::3], steps[2::3])
+                        yield index, Timeout(events.positions[index], oldest)
+            if index < n_midway and key not in table.entries:
+                yield index, Run([None], [key], [index])
+            if symbol in ends:
+                table.pop(key)
+            else:
+                table.use(key, None).value = count + 1, self._time
+
+    def _deadlines(self, count: int) -> tuple[float, float]:
+        """Those of the longest idle stream, or else of one that opens now."""
+        oldest = next(iter(self._open.entries.values()), None)
+        count, time = oldest.value if oldest else (count, self._time)
+        return count + (
+            self.idle or math.inf
+        ), time + self.idle_time if self.idle_time else math.inf
 
     def _tick(self, time: float) -> None:
         if self._time == -math.inf:  # streams from before the first time count from it
             for entry in self._open.entries.values():
                 entry.value = entry.value[0], time
         self._time = max(self._time, time)
-
-    def _oldest_is_overdue(self, n_events: int) -> bool:
-        """At the cap on memory, it is overdue early."""
-        for entry in self._open.entries.values():
-            count, time = entry.value
-            is_idle = 0 < self.idle <= n_events - count or 0 < self.idle_time < self._time - time
-            return is_idle or self._open.excess > 0
-        return False
 
     def state(self) -> dict[str, Any]:
         return {"clocks": [self.n_events, self._time], "open": self._open.state()}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import replace
 from typing import Any
 
@@ -40,6 +41,7 @@ class Lines:
         self._is_too_long = False  # then `held` is only the line's latest part
         self._n_lines = 0  # whole ones, in this file
         self._n_earlier = 0  # in files before it
+        self._may_doubt = True  # until the first event, or the first doubt
 
     def take(self, data: bytes) -> Events:
         """The events of the lines that `data` completes. It is shorter than MAX_LINE."""
@@ -69,7 +71,24 @@ class Lines:
         self._n_earlier, self._n_lines = self._n_earlier + self._n_lines, 0
         return _joined(events, rest)
 
+    def doubt(self) -> Problem | None:
+        """Why no event has come, if waiting is unlikely to help. It is said once."""
+        if not self._may_doubt:
+            return None
+        try:
+            copy.deepcopy(self._parser).finish()  # it raises if a column is missing
+            if b"\r" not in self.held.rstrip():
+                return None
+            message = (
+                f"{self._source.title} ends lines with CR alone. Pipe it through: tr '\\r' '\\n'"
+            )
+        except ValueError as error:
+            message = str(error)
+        self._may_doubt = False
+        return Problem(None, message)
+
     def _events(self, batch: Batch) -> Events:
+        self._may_doubt &= not batch.symbols
         shift, lines = self._n_earlier, batch.lines
         positions = [shift + line for line in lines] if shift else lines
         problems = [Problem(shift + bad.line, bad.message(self._source.title)) for bad in batch.bad]

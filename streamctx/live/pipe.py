@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from streamctx.live.events import Events
+from streamctx.live.events import Events, Problem
 from streamctx.live.lines import Lines, ParsedSource
 from streamctx.readers.sources import BLOCK, name_of
 
@@ -29,15 +29,17 @@ class PipeSource(ParsedSource):
         super().__init__(name_of(path), time, options)
         self.path, self.name = path, "pipe"
 
-    def __call__(self, resume: Any) -> Iterator[Events | None]:
+    def __call__(self, resume: Any) -> Iterator[Events | Problem | None]:
         lines = Lines(self)
         with contextlib.ExitStack() as stack:
             file = sys.stdin if self.path == "-" else stack.enter_context(open(self.path, "rb"))
             while True:
                 if not select.select([file], [], [], WAIT)[0]:
-                    yield None
+                    yield lines.doubt()
                 elif data := os.read(file.fileno(), BLOCK):
                     yield lines.take(data)
                 else:
+                    if b"\r" in lines.held:
+                        yield lines.doubt()
                     yield lines.finish()
                     return

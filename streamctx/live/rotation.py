@@ -30,7 +30,8 @@ class Cursor:
     """An open file and a place in it."""
 
     def __init__(self, path: Path, offset: int = 0, head_length: int = WINDOW) -> None:
-        self._descriptor = os.open(path, os.O_RDONLY)
+        self._file = open(path, "rb", buffering=0)  # noqa: SIM115
+        self._descriptor = self._file.fileno()
         self.status, self.offset = os.fstat(self._descriptor), offset
         self._head, self._tail = self._windows(head_length)
 
@@ -60,7 +61,7 @@ class Cursor:
         return Mark(*place, len(self._head), digest(self._head), digest(self._tail))
 
     def close(self) -> None:
-        os.close(self._descriptor)
+        self._file.close()
 
 
 class _Found(NamedTuple):

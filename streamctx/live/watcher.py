@@ -162,12 +162,12 @@ class Watcher:
     def save(self) -> None:
         """Bring `model.metadata` up to date, and write the state file if there is one.
 
-        Nothing is written while every line has been bad: that may be a mistyped field, and the
+        Nothing is written before the first event: a field's name may have been mistyped, and the
         lines must still be there for the next attempt.
         """
         if self._is_torn:
             raise ValueError("A watcher cannot be saved amid some events, as from its report.")
-        if self.counts["skipped"] and not self.counts["events"]:
+        if not self.counts["events"]:
             return
         if self._reader:
             self.model.metadata["reading"] = self._reader.state()

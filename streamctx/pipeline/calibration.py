@@ -41,6 +41,7 @@ class Calibration:
         self.pending: list[float] = []
         self._held: list[float] = []  # alarms that may yet prove ordinary
         self._culprits: dict[Symbol, None] = {}  # the symbols of such alarms, in order
+        self._age = 0  # surprises counted since the start, or since a lasting change
         self._lift = 0.0
         self._excess = self._flood = 0.0  # alarms beyond each allowance, as of `_now`
         self._now = self._last_alarm = 0
@@ -48,7 +49,7 @@ class Calibration:
 
     @property
     def is_mature(self) -> bool:
-        return self.histogram.n >= max(MATURE / self._rate, self._warm_up)
+        return self._age >= MATURE / self._rate and self.threshold < math.inf
 
     @property
     def limit(self) -> float:
@@ -94,6 +95,7 @@ class Calibration:
         if not len(surprises):
             return
         self.histogram.add(surprises)
+        self._age = 0 if self._is_lasting else self._age + len(surprises)
         # As a model grows, rare things grow more surprising, and any quantile of the past lags.
         too_many = np.count_nonzero(surprises > self.threshold) - 1.25 * self._rate * len(surprises)
         if self.threshold < math.inf:
@@ -114,7 +116,7 @@ class Calibration:
 
     def _pass_time(self, unit: int) -> None:
         # The allowance is twice the rate, and more while the threshold is rough.
-        rough = min(2 * MATURE / max(self.histogram.n, 1), FLOOD)
+        rough = min(2 * MATURE / max(self._age, 1), FLOOD)
         allowance = max(2 * self._rate, rough)
         self._excess = max(self._excess - allowance * (unit - self._now), 0.0)
         self._flood = max(self._flood - max(allowance, FLOOD) * (unit - self._now), 0.0)
@@ -133,7 +135,7 @@ class Calibration:
             "held": self._held.copy(),
             "culprits": list(self._culprits),
             "sums": [self._lift, self._excess, self._flood],
-            "units": [self._now, self._last_alarm],
+            "units": [self._now, self._last_alarm, self._age],
             "lasting": self._is_lasting,
         }
 
@@ -146,7 +148,7 @@ class Calibration:
         self._held = [settings.number("surprise", bits) for bits in state["held"]]
         self._culprits = dict.fromkeys(state["culprits"])
         self._lift, self._excess, self._flood = (settings.number("sum", x) for x in state["sums"])
-        self._now, self._last_alarm = (settings.whole("unit", unit) for unit in state["units"])
+        self._now, self._last_alarm, self._age = (settings.whole("n", n) for n in state["units"])
         self._is_lasting = bool(state["lasting"])
         if state["rate"] != self._rate:
             self._place(LEAST)

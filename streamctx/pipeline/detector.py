@@ -26,6 +26,7 @@ GROWTH = 16  # the threshold moves whenever the events have grown by 1 / GROWTH,
 LONGEST_WAIT = 2048  # or by this many,
 ALARMS_A_MOVE = 8  # and after this many alarms
 SHORTEST_SLICE = 24  # events; fewer are quicker one by one
+LONGEST_SLICE = 512  # what follows an alarm in a slice has to be encoded again
 KEYS_SHARE = 0.25  # of the model's `max_size`, for a table of open streams
 
 _FRESH = (0.0, False)  # a stream's highest surprise, and whether it has raised its alarm
@@ -107,7 +108,7 @@ class SurpriseDetector(Snapshotted, base.AnomalyDetector):
         self._n_alarms: int = 0
         self._next_move: int = 1  # in events
         self._has_learned: bool = False  # since its warm-up
-        self._stride: int = LONGEST_WAIT  # these last two change no result
+        self._stride: int = LONGEST_SLICE  # these last two change no result
         self._vetted: bool = False
 
     @property
@@ -195,7 +196,7 @@ class SurpriseDetector(Snapshotted, base.AnomalyDetector):
             self._count(*part, surprises)
             done += len(surprises)
             if bits is None:
-                self._stride = min(2 * self._stride, LONGEST_WAIT)
+                self._stride = min(2 * self._stride, LONGEST_SLICE)
             else:
                 self._stride = (self._stride + 3 * len(surprises)) // 4 + 1
                 alarm = self._judge(done, symbols[done], keys[done] if keys else None, bits)
@@ -222,21 +223,31 @@ class SurpriseDetector(Snapshotted, base.AnomalyDetector):
 
     def _judge(self, index: int, symbol: Symbol, key: Symbol, bits: float) -> Alarm | None:
         """Take an event that is over the limit."""
-        calibration, alarm = self._calibration, None
-        if bits > self.threshold and self._may_alarm(key):
-            alarm = self._explained(index, symbol, key, bits)
-            self._n_alarms += 1
-            if not self._n_alarms % ALARMS_A_MOVE:
-                self._next_move = self._n_events + 1
-            if self._learn != "all":
-                calibration.alarm(bits, checked(symbol)[0], self._unit)
-        learns = self._learn == "all" or (
-            self._learn == "normal" and calibration.is_harmless(bits, symbol)
-        )
-        counts = self._learn == "all" or calibration.is_ordinary(bits)
+        calibration, alarm, is_accepted = self._calibration, None, self._learn == "all"
+        if bits > self.threshold:
+            evidence, expected = self.model.explain(key), self.model.top(3, key)
+            is_new = not self.model.top(1, key, among=[symbol])
+            # After a gap there is no context, so only a symbol that is rare in itself is odd.
+            is_adrift = not any(item.context for item in evidence)
+            is_common = is_adrift and bits <= -math.log2(self.alarm_rate)
+            if not is_new and (is_common or symbol == expected[0][0]):
+                is_accepted = True
+            elif self._may_alarm(key):
+                facts = evidence[0].context if evidence else (), expected, is_new
+                alarm = Alarm(index, key, symbol, bits, self.threshold, *facts, self._n_events)
+                self._note(alarm)
+        learns = self._learn != "none" and (is_accepted or calibration.is_harmless(bits, symbol))
+        counts = is_accepted or calibration.is_ordinary(bits)
         self.model.update(symbol, key, learns)
         self._count([symbol], [key], [bits if counts else math.nan])
         return alarm
+
+    def _note(self, alarm: Alarm) -> None:
+        self._n_alarms += 1
+        if not self._n_alarms % ALARMS_A_MOVE:
+            self._next_move = self._n_events + 1
+        if self._learn != "all":
+            self._calibration.alarm(alarm.bits, checked(alarm.symbol)[0], self._unit)
 
     def _may_alarm(self, key: Symbol) -> bool:
         """By stream, this is true once."""
@@ -246,13 +257,6 @@ class SurpriseDetector(Snapshotted, base.AnomalyDetector):
         peak, has_alarmed = entry.value
         entry.value = peak, True
         return not has_alarmed
-
-    def _explained(self, index: int, symbol: Symbol, key: Symbol, bits: float) -> Alarm:
-        evidence = self.model.explain(key)
-        context = evidence[0].context if evidence else ()
-        is_new = not self.model.top(1, key, among=[symbol])
-        expected, event = self.model.top(3, key), self._n_events
-        return Alarm(index, key, symbol, bits, self.threshold, context, expected, is_new, event)
 
     @property
     def _unit(self) -> int:

@@ -1,0 +1,202 @@
+import math
+import random
+
+import numpy as np
+import pytest
+from models import every_model
+
+import streamctx as sc
+from bench import common
+from bench import live as bench
+
+
+def positions(detector, symbols, keys=None):
+    return [alarm.position for alarm in detector.update_many(symbols, keys)]
+
+
+def eventful(n=6000):
+    """Interleaved streams with gaps and ends, then an incident, then a lasting change."""
+    rng = random.Random(0)
+    symbols, keys = bench.markov_source(n), [index // 12 + index % 3 for index in range(n)]
+    for index in range(n):
+        if rng.random() < 0.1:
+            symbols[index] = rng.choice([sc.END, sc.END, sc.END, None])
+        elif index > n * 0.8 or (index > n / 2 and rng.random() < 0.05):
+            symbols[index] = rng.randrange(3, 9)
+    return symbols, keys
+
+
+@every_model
+def test_alarms_start_and_then_stop(make):
+    found = positions(sc.SurpriseDetector(make()), "ab" * 500 + "cd" * 500)
+    assert found and 1000 <= found[0] <= 1002 and found[-1] < 1200
+
+
+def test_alarms_start_and_then_stop_through_rivers_calls():
+    detector, found = sc.SurpriseDetector(), []
+    for index, symbol in enumerate("ab" * 500 + "cd" * 500):
+        if detector.score_one({"symbol": symbol}) > detector.threshold:
+            found.append(index)
+        detector.learn_one({"symbol": symbol})
+    assert found[0] == 1000 and found[-1] < 1200
+
+
+@pytest.mark.parametrize("rate", [0.001, 0.01])
+@pytest.mark.parametrize("learn", ["normal", "all"])
+def test_the_rate_is_the_one_asked_for(rate, learn):
+    n = round(100 / rate)
+    for name, symbols in bench.stationary_sources(n, seed=5).items():
+        ratio = len(positions(sc.SurpriseDetector(alarm_rate=rate, learn=learn), symbols)) / 100
+        assert ratio <= 2 and (ratio >= 0.5 or "ties" in name), name
+
+
+@every_model
+def test_the_rate_holds_for_every_model(make):
+    found = positions(sc.SurpriseDetector(make(), alarm_rate=0.01), bench.markov_source(20_000, 8))
+    assert 100 <= len(found) <= 400
+
+
+def test_the_rate_by_stream():
+    symbols = bench.markov_source(100_000, 8)
+    streams = [symbols[start : start + 10] for start in range(0, len(symbols), 10)]
+    found = bench.alarmed(sc.SurpriseDetector(alarm_rate=0.01, per="stream"), streams)
+    assert 0.005 <= found.mean() <= 0.02
+
+
+def test_a_frozen_model_settles_a_threshold_and_keeps_it():
+    symbols, model = bench.markov_source(60_000, 8), sc.Predictor()
+    model.learn_sequence(symbols[:20_000])
+    detector = sc.SurpriseDetector(model, alarm_rate=0.01, learn="none")
+    assert 200 <= len(positions(detector, symbols[20_000:])) <= 800
+    threshold = detector.threshold
+    assert len(positions(detector, np.random.default_rng(0).integers(0, 8, 20_000))) > 4000
+    assert (detector.threshold, model.n_seen) == (threshold, 20_000)
+
+
+def test_after_a_gap_only_a_rare_or_new_symbol_is_an_alarm():
+    detector = sc.SurpriseDetector()
+    detector.update_many("abcd" * 1000)
+    assert positions(detector, [None, "c", "d", None, "b", "c", None, "z"]) == [7]
+
+
+def test_there_is_no_alarm_in_the_warm_up():
+    detector = sc.SurpriseDetector(warm_up=1000)
+    assert positions(detector, "a" * 998 + "b") == [] and detector.threshold == math.inf
+    assert positions(detector, "a" * 50 + "c") == [50]
+
+
+@pytest.mark.parametrize("every", [700, 1000, 5000])
+def test_a_repeated_fault_is_not_learned(every):
+    symbols = list("abcd" * 10_000)
+    faults = list(range(2000, len(symbols), every))
+    for index in faults:
+        symbols[index] = "c"
+    assert set(faults) <= set(positions(sc.SurpriseDetector(), symbols))
+
+
+def test_learning_everything_goes_blind_where_the_default_does_not():
+    def recall(learn):
+        detector = sc.SurpriseDetector(alarm_rate=0.005, per="stream", learn=learn)
+        bench.alarmed(detector, ["abcd", "abbcd"] * 2500)
+        return bench.alarmed(detector, (["abcd", "abbcd"] * 16 + ["ad"]) * 100)[32::33].mean()
+
+    assert recall("all") < 0.5 and recall("normal") == 1
+
+
+@pytest.mark.parametrize("share", [1, 0.2, 0.02])
+def test_a_lasting_change_is_learned_in_the_end(share):
+    detector, rng = sc.SurpriseDetector(), random.Random(0)
+    detector.update_many("abcd" * 10_000)
+    changed = "".join("acbd" if rng.random() < share else "abcd" for _ in range(60_000))
+    found = positions(detector, changed)
+    assert len(found) >= 10 and found[0] < 1000
+    assert sum(position > 200_000 for position in found) <= 2 * 0.001 * 40_000
+
+
+def test_a_change_to_a_noisier_source_moves_the_threshold():
+    detector = sc.SurpriseDetector()
+    detector.update_many("abcd" * 10_000)
+    found = positions(detector, np.random.default_rng(0).geometric(0.05, 220_000))
+    assert found[0] == 0 and 100 <= sum(position > 20_000 for position in found) <= 400
+
+
+def test_an_alarm_explains_itself():
+    detector = sc.SurpriseDetector(per="stream")
+    bench.alarmed(detector, [["open", "pay", "ship"]] * 1000)
+    events = [("open", "x"), ("open", "y"), ("pay", "x"), ("hack", "y"), (sc.END, "x")]
+    strange, early = detector.update_many(*zip(*events, ("hack", "y"), (sc.END, "y")))
+    assert (strange.position, strange.key, strange.symbol, strange.new) == (3, "y", "hack", True)
+    assert (early.position, early.key, early.symbol, early.new) == (4, "x", sc.END, False)
+    assert early.context[-1] == "pay" and early.expected[0][0] == "ship"
+    assert early.bits > early.threshold and early.event == 4004
+
+
+@every_model
+@pytest.mark.parametrize("per", ["event", "stream"])
+def test_cutting_and_reloading_change_nothing(make, per):
+    symbols, keys = eventful()
+    settings = {"alarm_rate": 0.02, "per": per, "warm_up": 50, "patience": 5}
+    whole, pieces = (sc.SurpriseDetector(make(), **settings) for _ in range(2))
+    expected = whole.update_many(symbols, keys)
+    rng, done, found = random.Random(1), 0, []
+    while done < len(symbols):
+        stop = done + rng.choice([1, 2, 30, 400])
+        alarms = pieces.update_many(symbols[done:stop], keys[done:stop])
+        found += [alarm._replace(position=done + alarm.position) for alarm in alarms]
+        pieces, done = sc.from_bytes(pieces.to_bytes()), stop
+    assert len(expected) > 5 and found == expected
+    assert pieces.to_bytes() == whole.to_bytes()
+
+
+def test_endless_keys_take_fixed_memory_however_they_are_cut():
+    keys = [f"key {index // 2}" for index in range(40_000)]
+    whole, pieces = (sc.SurpriseDetector(sc.Predictor(max_size=1), per="stream") for _ in range(2))
+    whole.update_many("ab" * 20_000, keys)
+    for start in range(0, len(keys), 250):
+        pieces.update_many("ab" * 125, keys[start : start + 250])
+    assert pieces.to_bytes() == whole.to_bytes()
+    assert len(whole._peaks.entries) < 1000 and whole.threshold < math.inf
+
+
+def test_a_refused_event_is_named_and_nothing_is_taken():
+    detector = sc.SurpriseDetector(sc.Predictor(alphabet="ab"))
+    before = detector.to_bytes()
+    with pytest.raises(ValueError, match=r"'c' is not in .* position 1,000"):
+        detector.update_many("ab" * 500 + "c")
+    with pytest.raises(TypeError, match=r"cannot be a key.* position 1"):
+        detector.update_many("ab", [1, [2]])
+    with pytest.raises(ValueError, match="2 symbols but 1 keys"):
+        detector.update_many("ab", [1])
+    with pytest.raises(ValueError, match="no field 'symbol'"):
+        detector.learn_one({"event": "a"})
+    assert detector.score_one({"symbol": None}) == 0
+    assert detector.to_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"alarm_rate": 0}, {"alarm_rate": 5}, {"per": "key"}, {"learn": True}, {"model": "tree"}],
+)
+def test_a_bad_setting_is_named(settings):
+    with pytest.raises((TypeError, ValueError), match=next(iter(settings))):
+        sc.SurpriseDetector(**settings)
+
+
+def test_hdfs(shared):
+    train, normal, abnormal = bench.hdfs()
+    for arrange, least in (list, 0.90), (sorted, 0.93):
+        method = bench.frozen(train, arrange)
+        assert bench.estimated_f1(method(normal), method(abnormal)) >= least
+    detector = bench.trained(train)
+    for seed in range(3):
+        recall, false_alarms = bench.on_a_mix(detector, normal, abnormal, seed)
+        assert recall >= 0.8 and false_alarms <= 0.01
+
+
+@pytest.mark.parametrize("name", ["sepsis", "helpdesk", "bpi12"])
+def test_next_activity_beats_every_fixed_order(shared, name):
+    symbols = common.ended(f"{name}.txt")
+    ours = sc.evaluate(sc.Predictor(), symbols)
+    for order in range(9):
+        fixed = sc.evaluate(sc.MarkovChain(order), symbols)
+        assert ours.accuracy > fixed.accuracy and ours.bits < fixed.bits

@@ -1,0 +1,207 @@
+import copy
+import math
+import pickle
+import subprocess
+import sys
+
+import pytest
+from models import every_model
+from river import (
+    anomaly,
+    checks,
+    compose,
+    ensemble,
+    evaluate,
+    linear_model,
+    metrics,
+    multiclass,
+    optim,
+)
+
+import streamctx as sc
+from bench import live as bench
+
+SHARES = dict.fromkeys(range(4), 0.25)
+RESAMPLERS = [
+    name
+    for name in bench.wrappers(sc.MarkovChain, SHARES)
+    if not name.startswith(("Voting", "Stacking", "Drift"))
+]
+
+
+def context(history, **x):
+    return history.transform_one(x)["context"]
+
+
+def test_history_follows_each_stream_through_gaps_and_ends():
+    history = sc.History(depth=3, by="case")
+    for case, label in [(1, "a"), (2, "x"), (1, "b"), (3, "p"), (3, None), (4, "q"), (4, sc.END)]:
+        history.learn_one({"case": case}, label)
+    expected = [(sc.START, "a", "b"), (sc.START, "x"), (), (sc.START,)]
+    assert [context(history, case=case) for case in (1, 2, 3, 4)] == expected
+    history.learn_one({"case": 1}, "c")
+    assert context(history, case=1) == ("a", "b", "c")
+    history.close(1)
+    assert context(history, case=1) == (sc.START,)
+
+
+def test_history_names_bad_input_and_is_unchanged():
+    history = sc.History(by="case")
+    before = history.to_bytes()
+    with pytest.raises(ValueError, match="no field 'case'"):
+        history.learn_one({"kase": 1}, "a")
+    with pytest.raises(TypeError, match="cannot be a symbol"):
+        history.learn_one({"case": 1}, ["a"])
+    with pytest.raises(TypeError, match="cannot be a key"):
+        history.transform_one({"case": [1]})
+    assert history.to_bytes() == before
+
+
+def test_history_stays_under_its_cap_and_resumes_exactly():
+    def teach(history, numbers):
+        for number in numbers:
+            history.learn_one({"k": f"key {number // 3}"}, str(number) * (number % 200))
+            history.learn_one({"k": "busy"}, number)
+
+    history = sc.History(depth=4, by="k", max_size=0.25)
+    teach(history, range(3000))
+    resumed = sc.from_bytes(history.to_bytes())
+    for each in history, resumed:
+        teach(each, range(3000, 6000))
+    assert resumed.to_bytes() == history.to_bytes()
+    assert history._raw_memory_usage < 0.25 * 2**20
+    assert context(history, k="busy") == (5996, 5997, 5998, 5999)
+    assert context(history, k="key 0") == (sc.START,)
+
+
+@every_model
+def test_history_in_front_changes_no_prediction(make):
+    bare, piped = make(by="case"), sc.History(by="case") | make()
+    for index, symbol in enumerate(bench.markov_source(300)):
+        x, y = {"case": index % 3}, sc.END if index % 17 == 0 else symbol
+        assert piped.predict_proba_one(x) == pytest.approx(bare.predict_proba_one(x), abs=0.02)
+        bare.learn_one(x, y)
+        piped.learn_one(x, y)
+
+
+@every_model
+def test_wrapped_models_stay_near_the_bare_one(make):
+    losses = bench.wrapped_losses(make, n=2000)
+    bare = losses.pop("Bare model")
+    if isinstance(make(), sc.ContextTreeWeighting):
+        # Six copies of each sample are, to an exact posterior, proof of the longest context.
+        assert losses.pop("LeveragingBaggingClassifier") < bare + 0.75
+    assert {name: loss for name, loss in losses.items() if loss > bare + 0.25} == {}
+
+
+@pytest.mark.parametrize("name", RESAMPLERS)
+@pytest.mark.parametrize(
+    "make",
+    [
+        sc.Predictor,
+        lambda: sc.History() | sc.Predictor(),
+        lambda: sc.ProbabilityFeatures() | linear_model.SoftmaxRegression(),
+    ],
+    ids=["model", "history", "features"],
+)
+def test_a_history_inside_a_resampler_is_refused(make, name):
+    wrapper = bench.wrappers(make, SHARES)[name]
+    with pytest.raises(ValueError, match=rf"streamctx.History\(\) \| {name}"):
+        for symbol in bench.markov_source(50):
+            wrapper.learn_one({}, symbol)
+
+
+def test_other_wrappers_are_refused_or_allowed():
+    with pytest.raises(ValueError, match="OneVsRestClassifier"):
+        multiclass.OneVsRestClassifier(sc.Predictor()).learn_one({}, "a")
+    with pytest.raises(ValueError, match="protect_anomaly_detector=False"):
+        anomaly.ThresholdFilter(sc.SurpriseDetector(), 5).learn_one({"symbol": "a"})
+    with pytest.raises(ValueError, match="protect_anomaly_detector=False"):
+        anomaly.QuantileFilter(sc.SurpriseDetector(), 0.9).learn_one({"symbol": "a"})
+    detector, members = sc.SurpriseDetector(), [sc.Predictor(), sc.MarkovChain()]
+    anomaly.QuantileFilter(detector, 0.9, False).learn_one({"symbol": "a"})
+    ensemble.VotingClassifier(members).learn_one({}, "a")
+    assert [model.n_seen for model in (detector.model, *members)] == [1, 1, 1]
+
+
+def test_stamped_samples_survive_rivers_delay():
+    pairs = [({}, symbol) for symbol in bench.markov_source(2000)]
+    prompt = evaluate.progressive_val_score(pairs, sc.Predictor(), sc.LogLoss()).get()
+    stamped, bare = (
+        evaluate.progressive_val_score(each, sc.Predictor(), sc.LogLoss(), delay=20).get()
+        for each in (sc.with_context(pairs), pairs)
+    )
+    assert stamped < prompt + 0.25 < bare
+    assert pairs[0][0] == {}
+
+
+def test_other_fields_can_help_the_probabilities():
+    symbols = bench.markov_source(4000)
+    flips = [symbol == 0 for symbol in bench.markov_source(4000, seed=1, sharpness=50)]
+    pairs = [({"flip": float(f)}, "fault" if f else s) for s, f in zip(symbols, flips)]
+
+    def loss(features):
+        return bench.late_loss(features | linear_model.SoftmaxRegression(optim.SGD(0.1)), pairs)
+
+    both = loss(sc.ProbabilityFeatures() + compose.Select("flip"))
+    assert both < min(loss(sc.ProbabilityFeatures()), loss(compose.Select("flip"))) - 0.2
+
+
+@every_model
+def test_features_are_the_models_probabilities_and_survive_a_snapshot(make):
+    features = sc.ProbabilityFeatures(make(), k=2, prefix="p")
+    for symbol in [1, "1", 1, "1", 1, 2, 1, "1", 1]:
+        features.learn_one({}, symbol)
+    expected = {f"p={symbol!r}": chance for symbol, chance in features.model.top(2)}
+    assert features.transform_one({"other": 1}) == pytest.approx(expected)
+    assert pickle.loads(pickle.dumps(features)).to_bytes() == features.to_bytes()
+
+
+def test_log_loss_is_in_bits_and_charges_for_a_missing_label():
+    metric = sc.LogLoss()
+    metric.update("a", {"a": 0.25, "b": 0.75})
+    metric.update(None, {"a": 1.0})
+    assert metric.get() == 2
+    metric.update("c", {"a": 1.0})
+    assert metric.get() == pytest.approx((2 - math.log2(1e-15)) / 2)
+    metric.revert("c", {"a": 1.0})
+    assert metric.get() == pytest.approx(2)
+    assert metric.works_with(sc.Predictor()) and metric.clone().get() == 0
+    assert not (metric + metrics.Accuracy()).requires_labels
+
+
+@pytest.mark.parametrize("part", [sc.History, sc.ProbabilityFeatures, sc.SurpriseDetector])
+def test_rivers_checks(part):
+    for settings in part._unit_test_params():
+        estimator = part(**settings)
+        for check in checks.yield_checks(estimator):
+            needs_download = part is sc.SurpriseDetector and hasattr(check, "keywords")
+            if not needs_download:
+                check(estimator.clone())
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "check_learn_one",
+        "check_pickling",
+        "check_shuffle_features_no_impact",
+        "check_predict_one_pure",
+        "check_predict_one_before_any_learn",
+        "check_no_state_aliasing_with_input",
+        "check_clone_is_independent",
+        "check_bounded_memory_growth",
+    ],
+)
+def test_rivers_checks_of_a_detector_on_generated_data(name):
+    dataset = [({"symbol": symbol, "other": 1}, 0) for symbol in bench.markov_source(600)]
+    getattr(checks.common, name)(sc.SurpriseDetector(), copy.deepcopy(dataset))
+
+
+def test_only_the_metric_imports_rivers_metrics():
+    code = (
+        "import sys, streamctx as sc, streamctx.live;"
+        "[getattr(sc, name) for name in sc.__all__ if name != 'LogLoss'];"
+        "assert 'river.metrics' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,0 +1,299 @@
+"""The watch command, with real processes, signals and a Redis server."""
+
+import contextlib
+import json
+import os
+import random
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+import pytest
+
+import streamctx as sc
+from streamctx.cli import main
+
+COMMAND = [sys.executable, "-c", "import sys, streamctx.cli as c; sys.exit(c.main())", "watch"]
+FIELDS = ["--symbol", "event", "--by", "request"]
+OPTIONS = [*FIELDS, "--end", "done", "--idle", "300", "--alarm-rate", "1%", "--json"]
+PASSWORD = "s3cret-word"
+
+
+def records(n):
+    rng = random.Random(0)
+    names = rng.choices(["a", "b", "c", "d", "done"], [50, 25, 12, 1, 10], k=n)
+    return [{"event": e, "request": f"r{i // 50 + rng.randrange(9)}"} for i, e in enumerate(names)]
+
+
+def jsonl(items):
+    return "".join(json.dumps(item) + "\n" for item in items)
+
+
+def routine(n):
+    return [{"event": e, "request": r} for r in range(n) for e in ("open", "work", "done")]
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 300  # the first run may have to compile
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+def n_events(state):
+    return sc.load(state).metadata["watch"]["counts"]["events"] if state.exists() else 0
+
+
+@pytest.fixture
+def run(capsys):
+    def run(*arguments):
+        code = main(["watch", *map(str, arguments)])
+        return code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def start():
+    with contextlib.ExitStack() as stack:
+
+        def start(*arguments, **streams):
+            streams = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE) | streams
+            process = subprocess.Popen([*COMMAND, *map(str, arguments)], text=True, **streams)
+            stack.enter_context(process)
+            stack.callback(process.kill)
+            return process
+
+        yield start
+
+
+class Server:
+    def __init__(self, folder):
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            self.port = probe.getsockname()[1]
+        self.folder, self.url = folder, f"redis://:{PASSWORD}@127.0.0.1:{self.port}/events"
+        self.redis = pytest.importorskip("redis", reason="needs redis-py")
+        self.client = self.redis.Redis.from_url(self.url.removesuffix("/events"))
+
+    def start(self):
+        settings = f"--bind 127.0.0.1 --port {self.port} --requirepass {PASSWORD}".split()
+        self.process = subprocess.Popen(
+            ["redis-server", *settings], cwd=self.folder, stdout=subprocess.DEVNULL
+        )
+        wait_for(self._is_up)
+
+    def _is_up(self):
+        with contextlib.suppress(self.redis.ConnectionError):
+            return self.client.ping()
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
+
+    def add(self, items):
+        pipeline = self.client.pipeline(transaction=False)
+        for item in items:
+            pipeline.xadd("events", item)
+        return [each.decode() for each in pipeline.execute()]
+
+
+@pytest.fixture
+def server(tmp_path):
+    if not shutil.which("redis-server"):
+        pytest.skip("needs redis-server")
+    server = Server(tmp_path)
+    server.start()
+    yield server
+    server.stop()
+    server.client.close()
+
+
+def survives_20_kills(source, add, start, run, folder):
+    """Each kill comes at a random moment while events arrive, and saves are frequent."""
+    items, rng, state = records(42_000), random.Random(0), folder / "killed.sctx"
+    outputs = [folder / f"{number}.out" for number in range(20)]
+    for number, path in enumerate(outputs):
+        saved, part = n_events(state), items[number * 2000 :][:2000]
+        add(part[:100])
+        with open(path, "w") as file:
+            process = start(source, *OPTIONS, "--state", state, "--save-every", 0.02, stdout=file)
+        wait_for(lambda: n_events(state) > saved or process.poll())  # noqa: B023
+        last = rng.randrange(1, 20)
+        for piece in range(1, 20):
+            add(part[piece * 100 :][:100])
+            if piece <= last:
+                time.sleep(rng.random() / 100)
+            if piece == last:
+                process.kill()
+        assert process.wait() == -signal.SIGKILL, process.stderr.read()
+    add(items[40_000:])
+    rest = run(source, "--state", state, "--once", "--json")[1]
+    unbroken = run(source, *OPTIONS, "--state", folder / "unbroken.sctx", "--once")[1]
+    printed = {line for path in outputs for line in path.read_text().split("\n")[:-1]}
+    assert printed | set(rest.splitlines()) == set(unbroken.splitlines())
+    assert unbroken.count('"alarm"') > 200 and n_events(state) == len(items)
+    assert state.read_bytes() == (folder / "unbroken.sctx").read_bytes()
+
+
+def test_killed_while_following_a_file(start, run, tmp_path):
+    log = tmp_path / "app.jsonl"
+
+    def add(items):
+        text = jsonl(items)
+        with open(log, "a") as file:
+            file.write(text[:1001])
+            file.flush()
+            file.write(text[1001:])
+
+    survives_20_kills(log, add, start, run, tmp_path)
+
+
+def test_killed_while_following_redis(server, start, run, tmp_path):
+    survives_20_kills(server.url, server.add, start, run, tmp_path)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_standard_input_answers_at_once_and_saves_on_a_signal(number, start, run, tmp_path):
+    state = tmp_path / "app.sctx"
+    process = start("-", *FIELDS, "--end", "done", "--state", state, "--json")
+    process.stdin.write(jsonl([*routine(500), {"event": "hack", "request": "x"}]))
+    process.stdin.flush()
+    alarm = json.loads(process.stdout.readline())
+    assert alarm["bits"] > alarm["threshold"] and alarm["expected"][0][0] == "open"
+    shown = [alarm[name] for name in ("kind", "position", "key", "symbol", "context", "new")]
+    assert shown == ["alarm", 1501, "x", "hack", ["<START>"], True]
+    code, _, errors = run("-", "--state", state)
+    assert code == 1 and "Another process is writing" in errors
+    process.send_signal(number)
+    assert process.wait() == 0 and n_events(state) == 1501
+
+
+def test_text_output_timeouts_and_bad_lines(run, tmp_path):
+    log, state = tmp_path / "app.jsonl", tmp_path / "app.sctx"
+    odd = [{"event": "\x1b[2J", "request": "\x1b[31m"}]
+    log.write_text(jsonl(routine(500)) + "oops\n" + jsonl(odd + routine(5)) + '{"event": "op')
+    code, out, errors = run(log, *FIELDS, "--end=done", "--idle=5", "--state", state, "--once")
+    alarm, timeout = out.splitlines()
+    assert code == 0 and alarm.startswith(r"1502: alarm in \x1b[31m: \x1b[2J (new), ")
+    assert "after <START>; expected open" in alarm and timeout == r"1508: timeout in \x1b[31m"
+    assert "line 1501 is not one whole JSON object" in errors and "skipped: 1." in errors
+    assert "left for the next run" in errors
+    assert "events: 0," in run(log, "--state", state, "--once")[2]
+    assert "events: 1,516," in run(log, "--state", state, "--once", "--rewind")[2]
+
+
+def test_a_learned_state_is_watched_frozen_and_stays_usable(run, tmp_path):
+    old, new, state = tmp_path / "old.jsonl", tmp_path / "new.jsonl", str(tmp_path / "app.sctx")
+    old.write_text(jsonl(routine(300)))
+    new.write_text(jsonl([*routine(300), {"event": "work", "request": "x"}]))
+    assert main(["learn", str(old), *FIELDS, "--complete", "--state", state]) == 0
+    _, out, _ = run(new, "--state", state, "--learn", "none", "--end", "done", "--once")
+    assert "901: alarm in x: work" in out
+    run(old, "--state", state, "--once")
+    assert sc.load(state).n_seen == 1200
+    assert main(["predict", "--state", state, "open"]) == main(["info", state]) == 0
+
+
+def test_event_time_and_a_numeric_end_symbol(run, tmp_path):
+    log, state = tmp_path / "app.jsonl", tmp_path / "app.sctx"
+
+    def add(*rows):
+        with open(log, "a") as file:
+            file.write(
+                jsonl({"event": e, "request": r, "t": f"2024-01-31T{t}"} for e, r, t in rows)
+            )
+
+    add((1, "a", "09:00"), (1, "b", "09:00"), (200, "b", "09:01"))
+    run(log, *FIELDS, "--end=200", "--idle-time=300", "--time=t", "--state", state, "--once")
+    add((1, "c", "09:05"), (1, "c", "09:06"))
+    assert run(log, "--state", state, "--once")[1] == "5: timeout in a\n"
+
+
+@pytest.mark.parametrize(
+    "options, message",
+    [
+        ("--symbol evnt", "Every line was bad"),
+        ("--symbol event --per stream", "give --end or --idle"),
+        ("--symbol event --idle-time 5", "needs --time"),
+        ("--symbol event --learn none", "learned nothing"),
+        ("--symbol event --encoding utf-16", "iconv"),
+        ("--symbol event --alarm-rate 90%", "alarm_rate must be"),
+        ("--format fasta", "not read line by line"),
+    ],
+)
+def test_a_mistake_is_named_and_saves_nothing(options, message, run, tmp_path):
+    log, state = tmp_path / "app.jsonl", tmp_path / "app.sctx"
+    log.write_text(jsonl(routine(3)))
+    code, _, errors = run(log, "--state", state, "--once", *options.split())
+    assert code == 1 and message in errors and not state.exists()
+
+
+@pytest.mark.parametrize(
+    "text, message",
+    [
+        ("evnt,request\na,1\n", 'has no column "event"'),
+        ("evnt,request\n" + "a,1\n" * 100, 'has no column "event"'),
+        ("event,request\ra,1\r", "CR alone"),
+    ],
+    ids=["short", "long", "cr"],
+)
+def test_a_table_that_cannot_be_read_says_why(text, message, run, tmp_path):
+    log, state = tmp_path / "app.csv", tmp_path / "app.sctx"
+    log.write_text(text)
+    code, _, errors = run(log, *FIELDS, "--state", state, "--once")
+    assert code == 1 and message in errors and not state.exists()
+
+
+def test_a_lost_connection_is_retried(server, start, tmp_path):
+    state = tmp_path / "app.sctx"
+    process = start(server.url, *FIELDS, "--state", state, "--save-every", 0)
+    server.add(routine(10))
+    wait_for(lambda: n_events(state) == 30)
+    server.client.save()
+    server.stop()
+    while "Trying again" not in (errors := process.stderr.readline()):
+        assert errors
+    server.start()
+    bad, *_ = server.add([{"other": b"\xff"}, *routine(10)])
+    wait_for(lambda: n_events(state) == 60)
+    process.terminate()
+    errors += process.communicate()[1]
+    assert process.returncode == 0 and f'entry {bad} has no field "event"' in errors
+    assert PASSWORD not in errors and PASSWORD.encode() not in state.read_bytes()
+
+
+def test_a_trimmed_or_replaced_stream_is_reported(server, run, tmp_path):
+    arguments = server.url, *FIELDS, "--state", tmp_path / "app.sctx", "--once"
+    assert "There is no redis://127.0.0.1" in run(*arguments)[2]
+    server.add(routine(2))
+    assert "trimmed" not in run(*arguments)[2]
+    server.add(routine(2))
+    server.client.xtrim("events", 2, approximate=False)
+    assert "was trimmed past" in run(*arguments)[2]
+    server.client.delete("events")
+    server.client.xadd("events", routine(1)[0], id="1-1")
+    assert "--rewind" in run(*arguments)[2]
+    assert "events: 1," in run(*arguments, "--rewind")[2]
+
+
+def test_no_error_shows_a_password(server, run, monkeypatch):
+    place = f"127.0.0.1:{server.port}"
+    for url, message in [
+        (f"redis://:hidden@{place}/events", "Cannot read"),
+        (f"redis://{place}/events?password=hidden", "Cannot read"),
+        (f"redis://:hidden@{place}", "address is"),
+        (f"redis://:hidden@{place}/0", "address is"),
+        (f"redis://:hidden/x@{place}/events", "address is"),
+        (f"redis://:hidden#x@{place}/events", "address is"),
+        (f"redis://{place}/hidden@{place}/events", "address is"),
+        (f"reddis://:hidden@{place}/events", "address is"),
+    ]:
+        code, out, errors = run(url, *FIELDS)
+        assert code == 1 and message in errors and "hidden" not in out + errors
+    monkeypatch.setitem(os.environ, "REDISCLI_AUTH", PASSWORD)
+    server.add(routine(1))
+    assert "events: 3," in run(f"redis://{place}/0/events", *FIELDS, "--once")[2]

@@ -1,0 +1,267 @@
+"""The watcher as a Python API, and its file source."""
+
+import json
+import math
+import os
+import random
+import shutil
+
+import pytest
+from models import every_model
+
+import streamctx as sc
+from streamctx.live import Event, Events, FileSource, Problem, Timeout, Watcher, lines, watch
+from streamctx.locking import lock_state
+
+
+def listed(pairs, size=50, stop=None):
+    """A source of (symbol, key) pairs, whose positions and times are their indices."""
+
+    def source(after):
+        for start in range(after or 0, stop or len(pairs), size):
+            end = min(start + size, stop or len(pairs))
+            yield Events(end, range(start, end), *zip(*pairs[start:end]), range(start, end))
+
+    return source
+
+
+def reports(source, state=None, **options):
+    found = []
+    return found, watch(source, found.append, state, **options)
+
+
+def requests(n):
+    return [(symbol, number) for number in range(n) for symbol in ("open", "work", "close")]
+
+
+def busy(n):
+    rng = random.Random(0)
+    names = rng.choices(["a", "b", "c", "close", "rare"], [40, 20, 20, 10, 1], k=n)
+    return [(name, index // 40 + rng.randrange(8)) for index, name in enumerate(names)]
+
+
+@every_model
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"end": "close", "idle": 30, "midway": 700, "per": "stream"}, {"idle_time": 25}],
+    ids=["plain", "streams", "times"],
+)
+def test_restarts_and_batches_change_nothing(make, options, tmp_path):
+    pairs, options = busy(3000), options | {"alarm_rate": 0.02, "warm_up": 50}
+    expected, _ = reports(listed(pairs, 3000), tmp_path / "whole", model=make(), **options)
+    found, _ = reports(listed(pairs, 1, 100), tmp_path / "cut", model=make(), **options)
+    for size, stop in (7, 650), (300, 1999), (64, 3000), (64, 3000):
+        found += reports(listed(pairs, size, stop), tmp_path / "cut")[0]
+    assert found == expected and any(isinstance(each, sc.Alarm) for each in found)
+    assert (tmp_path / "cut").read_bytes() == (tmp_path / "whole").read_bytes()
+
+
+def test_an_end_symbol_is_learned_as_a_complete_stream_is():
+    _, watcher = reports(listed(requests(50)), end=["close"])
+    model = sc.Predictor()
+    model.update_many(["open", "work", "close", sc.END] * 50)
+    probe = ["open", "work", "close", sc.END, "work"]
+    assert watcher.model.score(probe).tolist() == model.score(probe).tolist()
+    assert watcher.model.open_keys == []
+
+
+@pytest.mark.parametrize("options, position", [({"idle": 9}, 1510), ({"idle_time": 9.5}, 1510)])
+def test_an_idle_stream_is_a_timeout_and_no_surprise(options, position):
+    pairs = [*requests(500), ("open", "hung"), *requests(20)]
+    found, watcher = reports(listed(pairs), end="close", **options)
+    assert found == [Timeout(position, "hung")]
+    assert watcher.model.open_keys == [] and watcher.counts["timeouts"] == 1
+
+
+def test_streams_that_the_model_had_open_time_out_too():
+    model = sc.Predictor()
+    model.update("open", "old")
+    found, _ = reports(listed(requests(5)), model=model, end="close", idle_time=5)
+    assert found == [Timeout(6, "old")]
+
+
+def test_endless_keys_take_fixed_memory():
+    pairs = [("open", f"key {number}") for number in range(20_000)]
+    found, watcher = reports(listed(pairs, 999), model=sc.Predictor(max_size=1), idle=10**9)
+    assert len(found) > 19_000 and len(watcher.lifetimes.state()["open"]) < 1000
+
+
+@pytest.mark.parametrize("midway, keys", [(0, ["x", "y"]), (2, ["y"]), (math.inf, [])])
+def test_joining_midway(midway, keys, tmp_path):
+    reports(listed(requests(1000)), tmp_path / "state", end="close")
+    source = listed([("work", "x"), ("close", "x"), ("work", "y"), ("close", "y")])
+    source.name = "another"
+    found, _ = reports(source, tmp_path / "state", midway=midway, per="event")
+    assert list(dict.fromkeys(alarm.key for alarm in found)) == keys
+
+
+def test_an_alarm_that_was_not_delivered_comes_again(tmp_path):
+    source, state = listed([*requests(500), ("close", "odd"), *requests(30)]), tmp_path / "state"
+
+    def fail(alarm):
+        raise ConnectionError
+
+    watcher = Watcher(state=state, save_every=0, end="close")
+    with pytest.raises(ConnectionError):
+        watcher.run(source, fail)
+    with pytest.raises(ValueError, match="Load its state"):
+        watcher.run(source, print)
+    found, watcher = reports(source, state)
+    assert [alarm.position for alarm in found] == [1500]
+    assert watcher.counts["events"] == 1591
+
+
+def test_a_source_that_fails_keeps_what_it_gave(tmp_path):
+    def source(after):
+        yield from (Event(index, "a") for index in range(5))
+        raise ConnectionError
+
+    with pytest.raises(ConnectionError):
+        watch(source, print, tmp_path / "state")
+    assert sc.load(tmp_path / "state").n_seen == 5
+
+
+def test_a_refused_event_is_reported_and_skipped():
+    pairs = [("a", 1), ("z", 1), ("b", [1]), ("b", 1)]
+    found, watcher = reports(listed(pairs), model=sc.Predictor(alphabet="ab"))
+    assert [(type(each), each.position) for each in found] == [(Problem, 1), (Problem, 2)]
+    assert "'z' is not in" in found[0].message
+    assert (watcher.model.n_seen, watcher.counts["skipped"]) == (2, 2)
+
+
+def test_mistakes_are_named(tmp_path):
+    with lock_state(tmp_path / "state"), pytest.raises(OSError, match="Another process"):
+        watch(listed([]), print, tmp_path / "state")
+    with pytest.raises(ValueError, match="learned nothing"):
+        Watcher(learn="none")
+    with pytest.raises(ValueError, match="does not list END"):
+        Watcher(sc.Predictor(alphabet="ab"), end="b")
+    with pytest.raises(ValueError, match="needs the events' times"):
+        watch(lambda after: [Event(0, "a")], print, idle_time=5)
+    with pytest.raises(TypeError, match="must yield Event"):
+        watch(lambda after: ["a"], print)
+
+
+class Log:
+    """A file of numbered lines, and a reader that restarts from a snapshot or keeps running."""
+
+    def __init__(self, folder, restarts):
+        self.path, self.restarts = folder / "app.log", restarts
+        self.n, self.resume, self.items, self.problems = 0, None, None, []
+        self.path.touch()
+
+    def write(self, n, path=None):
+        with open(path or self.path, "a") as file:
+            file.writelines(f"{number}\n" for number in range(self.n, self.n + n))
+        self.n += n
+
+    def rotate(self, move):
+        for number in range(5, 0, -1):
+            if os.path.exists(f"{self.path}.{number}"):
+                os.rename(f"{self.path}.{number}", f"{self.path}.{number + 1}")
+        move(self.path, f"{self.path}.1")
+        self.path.write_text("")
+
+    def read(self):
+        if self.restarts or not self.items:
+            self.items = FileSource(self.path)(self.resume)
+        found = []
+        for item in iter(self.items.__next__, None):
+            if isinstance(item, Problem):
+                self.problems.append(item.message)
+            else:
+                self.resume = item.resume
+                self.problems += [problem.message for problem in item.problems]
+                found += zip(item.positions, item.symbols)
+        return found
+
+
+@pytest.fixture(params=[False, True], ids=["running", "restarting"])
+def log(request, tmp_path):
+    return Log(tmp_path, request.param)
+
+
+def numbered(start, stop):
+    return [(number + 1, str(number)) for number in range(start, stop)]
+
+
+def test_a_half_written_line_waits(log):
+    text = "café\r\nthé\n".encode()
+    found = []
+    for byte in text:
+        with open(log.path, "ab") as file:
+            file.write(bytes([byte]))
+        found += log.read()
+    assert found == [(1, "café"), (2, "thé")] and not log.problems
+
+
+@pytest.mark.parametrize("move", [os.rename, shutil.copy])
+def test_no_line_is_lost_or_repeated_in_rotations(log, move):
+    rng, found = random.Random(0), []
+    log.write(3)
+    for _ in range(40):
+        found += log.read()
+        for _ in range(rng.randrange(4)):
+            log.write(rng.choice([0, 1, 5, 2000]))
+            log.rotate(move)
+        log.write(rng.choice([1, 5, 2000]))
+    assert found + log.read() == numbered(0, log.n) and not log.problems
+
+
+def test_the_old_file_is_followed_until_its_writer_moves_on(log):
+    log.write(2)
+    assert log.read() == numbered(0, 2)
+    os.rename(log.path, log.path.with_name("old-name"))
+    log.write(1, log.path.with_name("old-name"))
+    assert log.read() == numbered(2, 3)
+    log.path.touch()
+    with open(log.path.with_name("old-name"), "a") as file:
+        file.write("no line end")
+    assert log.read() == []
+    log.path.write_text("new\n")
+    assert log.read() == [(4, "no line end"), (5, "new")]
+
+
+def test_a_truncation_without_a_copy_is_reported(log):
+    log.write(5)
+    log.read()
+    log.path.write_text("")
+    log.write(50)
+    assert log.read() == numbered(5, 55)
+    assert len(log.problems) == 1 and "truncated or replaced" in log.problems[0]
+
+
+def test_bad_lines_are_reported_and_skipped(log, monkeypatch):
+    monkeypatch.setattr(lines, "MAX_LINE", 300_000)
+    log.path.write_bytes(b"a\n\xff\n" + b"x" * 1_000_000 + b"\nb\n")
+    assert log.read() == [(1, "a"), (4, "b")]
+    assert "line 2 is not utf-8" in log.problems[0] and "line 3 is longer" in log.problems[1]
+
+
+def test_a_table_resumes_with_its_header_and_its_quantizer(tmp_path):
+    rng = random.Random(0)
+    rows = ["Prices\n", "note;price\n"]
+    rows += [f'"two\nlines";{rng.random():.2f}\n'.replace(".", ",") for _ in range(300)]
+    text, models = "".join(rows), []
+    for name, cuts in ("whole", [len(text)]), ("cut", [3, 10, 25, 1234, 1240, len(text)]):
+        path, start = tmp_path / f"{name}.csv", 0
+        for stop in cuts:
+            with open(path, "a") as file:
+                file.write(text[start:stop])
+            source, start = FileSource(path, follow=False, symbol="price", quantize=4), stop
+            _, watcher = reports(source, tmp_path / name)
+        assert watcher.counts["events"] == 300 and sorted(watcher.model.symbols) == [0, 1, 2, 3]
+        del watcher.model.metadata["watch"]["sources"]
+        models.append(watcher.model.to_bytes())
+    assert models[0] == models[1]
+
+
+def test_each_source_keeps_its_own_position(tmp_path):
+    state = tmp_path / "state"
+    for name, n_events in ("a", 2), ("b", 4), ("a", 4):
+        path = tmp_path / f"{name}.jsonl"
+        path.write_text(f"{json.dumps({'e': name, 'k': 1})}\n" * 2)
+        _, watcher = reports(FileSource(path, follow=False, symbol="e"), state)
+        assert watcher.counts["events"] == n_events
+    with pytest.raises(ValueError, match="has learned with symbol"):
+        reports(FileSource(path, follow=False, symbol="k"), state)
