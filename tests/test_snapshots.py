@@ -1,0 +1,152 @@
+"""The file format, and what it must survive."""
+
+import errno
+import json
+import os
+import random
+import signal
+import stat
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import fuzzing
+import msgpack
+import naive
+import numpy as np
+import pytest
+from models import FACTORIES, every_model
+
+import streamctx as sc
+from streamctx.snapshot import container
+
+FIXTURES = Path(__file__).parent / "snapshots"
+
+
+@pytest.fixture
+def model():
+    model = sc.Predictor()
+    model.update_many(*naive.events(3))
+    return model
+
+
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("*.snapshot")), ids=lambda path: path.stem)
+def test_released_snapshots_go_on_as_recorded(path):
+    model, expected = sc.load(path), json.loads(path.with_suffix(".json").read_text())
+    assert model.predict_proba_one({"context": "ab"})["a"] == pytest.approx(expected["a_after_ab"], rel=1e-4)
+    surprises = model.update_many(expected["symbols"], expected["keys"])
+    np.testing.assert_allclose(surprises, expected["surprises"], rtol=1e-3, atol=1e-4)
+
+
+def test_every_model_has_a_fixture():
+    assert {f"v{container.VERSION}-{name.replace(' ', '-')}" for name in FACTORIES} <= {
+        path.stem for path in FIXTURES.iterdir()
+    }
+
+
+def test_a_snapshot_is_one_msgpack_map(model):
+    data = model.to_bytes()
+    frame = msgpack.unpackb(data)
+    assert (frame["format"], frame["version"], frame["length"]) == ("streamctx", 1, len(data))
+    assert fuzzing.repaired(data) == data
+
+
+def test_large_arrays_come_back_and_can_grow():
+    model, symbols = sc.Predictor(), np.random.default_rng(0).integers(9, size=200_000)
+    model.update_many(symbols[:40_000])
+    loaded = sc.from_bytes(model.to_bytes())
+    np.testing.assert_array_equal(loaded.update_many(symbols), model.update_many(symbols))
+    assert loaded.to_bytes() == model.to_bytes()
+
+
+def test_metadata_keeps_its_types(model):
+    model.metadata["note"] = {"list": [1, (2, [3])], 4: 2**80, "mark": sc.END}
+    assert sc.from_bytes(model.to_bytes()).metadata == model.metadata
+    model.metadata["note"] = {1, 2}
+    with pytest.raises(TypeError, match="cannot hold a set"):
+        model.to_bytes()
+
+
+def test_three_kinds_of_bad_file_have_three_messages(model, monkeypatch):
+    data = model.to_bytes()
+    monkeypatch.setattr(container, "VERSION", 2)
+    newer = model.to_bytes()
+    monkeypatch.undo()
+    for bad, message in [
+        (b"case,activity\n", "not a streamctx snapshot"),
+        (b"", "it is empty"),
+        (data + b"\n", "damaged"),
+        (data[:200] + bytes([data[200] ^ 1]) + data[201:], "damaged: its checksum"),
+        (newer, "newer version"),
+    ]:
+        with pytest.raises(sc.SnapshotError, match=message):
+            sc.from_bytes(bad)
+
+
+@pytest.mark.parametrize("kind", ["load", "Model", "os.system", "__class__", 7, ["Predictor"]])
+def test_a_snapshot_can_name_only_a_model(kind):
+    with pytest.raises(sc.SnapshotError):
+        sc.from_bytes(b"".join(container.pieces({"kind": kind, "state": {}})))
+
+
+@every_model
+def test_every_truncation_is_refused(make):
+    data = fuzzing.original(make, 2)
+    for length in range(len(data)):
+        with pytest.raises(sc.SnapshotError):
+            sc.from_bytes(data[:length])
+
+
+def test_corruptions_are_refused_or_run_within_bounds():
+    environment = os.environ | {"NUMBA_BOUNDSCHECK": "1"}
+    command = [sys.executable, fuzzing.__file__, "10000"]
+    run = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=500)
+    assert (run.returncode, run.stderr) == (0, "")
+    refused, ran = map(int, run.stdout.split())
+    assert refused > 5000 and ran > 500
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_kill_while_saving_leaves_a_snapshot_that_loads(model, tmp_path):
+    path, rng, counts = tmp_path / "model.sctx", random.Random(0), set()
+    model.save(path)
+    for _ in range(200):
+        if not (child := os.fork()):
+            try:
+                for _ in range(10_000):
+                    model.update("a")
+                    model.save(path)
+            finally:
+                os._exit(1)
+        time.sleep(rng.uniform(0.002, 0.02))
+        os.kill(child, signal.SIGKILL)
+        os.waitpid(child, 0)
+        counts.add(sc.load(path).n_seen)
+    assert len(counts) > 1
+
+
+@pytest.mark.parametrize(("call", "code"), [("fsync", errno.ENOSPC), ("replace", errno.EROFS)])
+def test_a_failed_save_leaves_the_old_file_alone(model, tmp_path, monkeypatch, call, code):
+    def fail(*arguments):
+        raise OSError(code, os.strerror(code))
+
+    model.save(path := tmp_path / "model.sctx")
+    before = path.read_bytes()
+    model.update("a")
+    monkeypatch.setattr(os, call, fail)
+    with pytest.raises(OSError, match=rf"Cannot save .*model.sctx: {os.strerror(code)}"):
+        model.save(path)
+    assert path.read_bytes() == before and list(tmp_path.iterdir()) == [path]
+
+
+def test_saving_keeps_permissions_and_links(model, tmp_path):
+    path, link = tmp_path / "model.sctx", tmp_path / "latest.sctx"
+    path.touch(0o600)
+    link.symlink_to(path)
+    model.save(link)
+    assert link.is_symlink() and stat.S_IMODE(path.stat().st_mode) == 0o600
+    assert path.read_bytes() == model.to_bytes()
+    for place, cause in (tmp_path, "not a regular file"), (tmp_path / "no" / "m", "No such file"):
+        with pytest.raises(OSError, match=cause):
+            model.save(place)
