@@ -65,14 +65,19 @@ def flood(kind, n):
 def pauses(kind, cap, n):
     baseline()
     model, rng, clock = sc.Predictor(max_size=cap), np.random.default_rng(0), time.perf_counter
-    spans = np.empty(n, np.float32)
+    spans, update = np.empty(n, np.float32), model.update
+    if kind == "calls that only add numbers":  # what the machine's own interruptions cost
+
+        def update(symbol, key):
+            return sum(range(40))
+
     for start in range(0, n, 100_000):
         fresh, letters = range(start, start + 100_000), rng.integers(27, size=100_000).tolist()
         symbols = fresh if kind == "distinct symbols" else letters
         for i, symbol in zip(fresh, symbols):
             key = i if kind == "keys" else None
             began = clock()
-            model.update(symbol, key)
+            update(symbol, key)
             spans[i] = clock() - began
     quantiles = np.quantile(spans, [0.5, 0.99, 0.999]) * 1e6
     return f"{n:,} {kind}", cap, *(f"{q:.1f}" for q in quantiles), f"{spans.max():.2f}"
@@ -115,6 +120,7 @@ if __name__ == "__main__":
         common.print_table("Floods at `max_size=64`", header, (alone(flood, *pair) for pair in loads.items()))
     if "pauses" in parts:
         jobs = [(kind, 64, 3_000_000) for kind in loads] + [("random symbols", 1024, 20_000_000)]
+        jobs.append(("calls that only add numbers", 64, 3_000_000))
         header = ["Input", "`max_size`", "Median, µs", "99%", "99.9%", "Longest, s"]
         common.print_table("The time of one `update`", header, (alone(pauses, *job) for job in jobs))
     if "snapshots" in parts:

@@ -14,7 +14,7 @@ from streamctx.snapshot import require
 from streamctx.symbols import END, START, Symbol, checked, is_gap
 
 MAX_LISTED = 10_000_000
-OVERHEAD = 160  # bytes for a symbol's places in the dict, the lists and the columns
+OVERHEAD = 224  # bytes for a symbol's places in the dict, the lists and the columns
 
 
 def listed(alphabet: Any) -> str | tuple[Symbol, ...]:
@@ -127,6 +127,7 @@ class Alphabet(Vocabulary):
         store.symbol_bytes = int(records["size"].sum())
         self._sizes = records["size"]
         self._known: list[Symbol] = []
+        self._blank: tuple[list[Symbol], dict[Symbol, float]] = [], {}
 
     def frozen(self) -> Vocabulary:
         copy = Vocabulary(self.is_open)
@@ -161,6 +162,12 @@ class Alphabet(Vocabulary):
             else:
                 self._known = [self.symbols[code] for code in self.known_codes().tolist()]
         return self._known
+
+    def blank(self) -> tuple[list[Symbol], dict[Symbol, float]]:
+        """The known symbols, and a dict of them: copying it is faster than building one."""
+        if len(self._blank[0]) != self._store.n_known:
+            self._blank = self.known(), dict.fromkeys(self.known(), 0.0)
+        return self._blank
 
     def state(self) -> dict[str, Any]:
         store = self._store

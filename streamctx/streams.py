@@ -11,7 +11,7 @@ from streamctx.kernels.layout import FIRST_SLOT, FRESH, START_CODE, STREAM, Stat
 from streamctx.snapshot import require
 from streamctx.symbols import Symbol, checked
 
-OVERHEAD = 192  # bytes for a key's places in the dict, the list and the column
+OVERHEAD = 288  # bytes for a key's places in the dict, the list and the column, as they grow
 
 
 class Streams:
@@ -57,7 +57,7 @@ class Streams:
             slot = self.slots.get(key)
         except TypeError:
             slot = None
-        if slot is not None and self._used[slot]:
+        if slot is not None and self._used.item(slot):
             return slot
         self._checked(key)
         return FRESH

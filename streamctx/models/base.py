@@ -12,7 +12,7 @@ import numpy as np
 from river import base
 
 from streamctx import settings, text
-from streamctx.kernels import mixture
+from streamctx.kernels import answers, mixture
 from streamctx.kernels.layout import SPARE
 from streamctx.kernels.stepping import LEARN, MOVE, PEEK, VISIT
 from streamctx.models import generating, merging, persistence
@@ -277,12 +277,12 @@ class Model(Snapshotted, Learner, base.Classifier):
     def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Symbol, float]:
         """The probability of each known symbol. They sum to 1."""
         with self._lock:
-            return self._distribution(self._slot(*self._whereabouts(x)))
+            return self._distribution(self._slot_of(x))
 
     def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> Symbol:
         """The likeliest symbol, or None if none is known."""
         with self._lock:
-            if mixture.top.call(self._address, self._slot(*self._whereabouts(x)), 1):
+            if mixture.top.call(self._address, self._slot_of(x), 1):
                 return self._alphabet.symbols[self._store.choices.item(0)]
             return None
 
@@ -382,9 +382,17 @@ class Model(Snapshotted, Learner, base.Classifier):
             return settings.field(x, self.by, "by"), None
         return None, context
 
+    def _slot_of(self, x: dict[Any, Any]) -> int:
+        if self.by is None and "context" not in x:
+            return self._streams.find(None)
+        return self._slot(*self._whereabouts(x))
+
     def _distribution(self, slot: int) -> dict[Symbol, float]:
-        n_known = mixture.distribution.call(self._address, slot)
-        return dict(zip(self._alphabet.known(), self._store.chances[:n_known].tolist()))
+        mixture.distribution.call(self._address, slot)
+        known, blank = self._alphabet.blank()
+        chances = blank.copy()
+        answers.fill.call(self._address, id(chances), id(known), len(known))
+        return chances
 
     def _decoded(self, codes: list[int]) -> list[Symbol]:
         return list(map(self._alphabet.symbols.__getitem__, codes))

@@ -182,7 +182,8 @@ class ContextTree(TrieModel):
         if self.criterion == "prequential":
             store.allot("losses", len(ALPHAS))
         if self.criterion == "smc":
-            store.allot("trail", min(TRAIL, int(self.max_size * MIB) // 64 + 1))
+            length = min(TRAIL, self.max_size * MIB / 64, 3 * (self.half_life or math.inf))
+            store.allot("trail", int(length) + 1)
         return store.losses.nbytes + store.trail.nbytes
 
     def _trail(self) -> np.ndarray:
