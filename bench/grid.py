@@ -24,7 +24,13 @@ MODELS = {
     "CTW": sc.ContextTreeWeighting,
     "Fractal": sc.FractalMachine,
 }
-OPTIONS = {"Predictor": "predictor", "ContextTree": "tree", "MarkovChain": "markov", "CTW": "ctw", "Fractal": "fractal"}
+OPTIONS = {
+    "Predictor": "predictor",
+    "ContextTree": "tree",
+    "MarkovChain": "markov",
+    "CTW": "ctw",
+    "Fractal": "fractal",
+}
 N = 200_000
 SECONDS = 0.05  # spent on each run of single calls
 
@@ -76,7 +82,9 @@ def command_line(name, symbols, keys):
         command = ["learn", str(file), "--symbol", "symbol", "--by", "case"]
         command += ["--model", OPTIONS[name]] if name in OPTIONS else ["--effort", "high"]
         with contextlib.redirect_stdout(io.StringIO()):
-            return common.medians({"": lambda: cli.main(command)}, 1 if len(symbols) > N else 3)[""] / len(symbols)
+            return common.medians({"": lambda: cli.main(command)}, 1 if len(symbols) > N else 3)[
+                ""
+            ] / len(symbols)
 
 
 def measure(name, symbols, keys):
@@ -94,16 +102,31 @@ def measure(name, symbols, keys):
     runs = 1 if n > N else 3
     cells = {"`update_many`": common.medians({"": learn}, runs)[""] / tail.start}
     model, size = kept[0], tail.stop - tail.start
-    jobs = {"`score`": lambda: model.score(*part(tail)), "snapshot": lambda: sc.from_bytes(model.to_bytes())}
+    jobs = {
+        "`score`": lambda: model.score(*part(tail)),
+        "snapshot": lambda: sc.from_bytes(model.to_bytes()),
+    }
     seconds = common.medians(jobs, runs)
-    cells |= {"`score`": seconds["`score`"] / size, "Snapshot, there and back": seconds["snapshot"] / tail.start}
+    cells |= {
+        "`score`": seconds["`score`"] / size,
+        "Snapshot, there and back": seconds["snapshot"] / tail.start,
+    }
     drawn = []
-    cells["`sample`"] = common.medians({"": lambda: drawn.extend(model.sample(2000, 0))}, 3)[""] * 3 / len(drawn)
-    pairs = list(zip(symbols[tail].tolist(), [None] * size if keys is None else keys[tail].tolist()))
+    cells["`sample`"] = (
+        common.medians({"": lambda: drawn.extend(model.sample(2000, 0))}, 3)[""] * 3 / len(drawn)
+    )
+    pairs = list(
+        zip(symbols[tail].tolist(), [None] * size if keys is None else keys[tail].tolist())
+    )
     third = size // 3
-    cells["`top(5)`"] = per_call(lambda symbol, key: (model.top(5, key), model.update(symbol, key, False)), pairs)
+    cells["`top(5)`"] = per_call(
+        lambda symbol, key: (model.top(5, key), model.update(symbol, key, False)), pairs
+    )
     cells["`update`"] = per_call(model.update, pairs[:third])
-    for label, learner, start in ("river", model, third), ("river with `History`", sc.History(by="key") | model, 2 * third):
+    for label, learner, start in (
+        ("river", model, third),
+        ("river with `History`", sc.History(by="key") | model, 2 * third),
+    ):
 
         def step(symbol, key, learner=learner):
             learner.predict_one(x := {"key": key})
@@ -120,5 +143,7 @@ if __name__ == "__main__":
         measure(name, *cases["n = 1,000"])  # loads the kernels
         rows = {case: measure(name, *pair) for case, pair in cases.items()}
         header = ["Input", *rows["Noise"]]
-        table = [(case, *(f"{1e9 * s:,.0f}" for s in cells.values())) for case, cells in rows.items()]
+        table = [
+            (case, *(f"{1e9 * s:,.0f}" for s in cells.values())) for case, cells in rows.items()
+        ]
         common.print_table(name, header, table)

@@ -46,7 +46,9 @@ def capped(text):
         return lambda: bits.update({cap: sc.Predictor(max_size=cap).update_many(text).mean()})
 
     seconds = common.medians({cap: job(cap) for cap in (16, 64, 1024)}, 3)
-    return [(cap, f"{bits[cap]:.3f}", f"{seconds[1024] / spent:.2f}") for cap, spent in seconds.items()]
+    return [
+        (cap, f"{bits[cap]:.3f}", f"{seconds[1024] / spent:.2f}") for cap, spent in seconds.items()
+    ]
 
 
 def flood(kind, n):
@@ -55,11 +57,18 @@ def flood(kind, n):
     for start in range(0, n, step):
         fresh, letters = np.arange(start, start + step), rng.integers(27, size=step)
         began = time.process_time()
-        model.update_many(fresh if kind == "distinct symbols" else letters, fresh if kind == "keys" else None)
+        model.update_many(
+            fresh if kind == "distinct symbols" else letters, fresh if kind == "keys" else None
+        )
         seconds[10 * start // n] += time.process_time() - began
         largest = max(largest, model.n_bytes)
     peak = (resident() - level) / (64 * MIB)
-    return f"{n:,} {kind}", f"{peak:.2f}", f"{largest / (64 * MIB):.3f}", f"{seconds[9] / seconds[1]:.2f}"
+    return (
+        f"{n:,} {kind}",
+        f"{peak:.2f}",
+        f"{largest / (64 * MIB):.3f}",
+        f"{seconds[9] / seconds[1]:.2f}",
+    )
 
 
 def pauses(kind, cap, n):
@@ -103,10 +112,17 @@ def snapshots():
         path = Path(folder, "bible.sctx")
         learning, saving, per_symbol, save_peak, size = alone(learn_and_save, path)
         loading, load_peak = alone(load, path)
-        print(f"\nThe model takes {size / MIB:.0f} MiB, and its file {os.path.getsize(path) / MIB:.0f}.")
+        print(
+            f"\nThe model takes {size / MIB:.0f} MiB, and its file {os.path.getsize(path) / MIB:.0f}."
+        )
     yield "Learn", f"{learning:.2f}", "1", f"{per_symbol:.0f} bytes a symbol"
     yield "Save", f"{saving:.2f}", f"{saving / learning:.2f}", f"{save_peak:.2f} times the model"
-    yield "Load", f"{loading:.2f}", f"{loading / learning:.2f}", f"{load_peak / size:.2f} times the model"
+    yield (
+        "Load",
+        f"{loading:.2f}",
+        f"{loading / learning:.2f}",
+        f"{load_peak / size:.2f} times the model",
+    )
 
 
 if __name__ == "__main__":
@@ -116,13 +132,22 @@ if __name__ == "__main__":
         header = ["`max_size`", "Bits a symbol", "Speed over the uncapped"]
         common.print_table("The Bible under a cap", header, capped("".join(common.bible())))
     if "floods" in parts:
-        header = ["Input", "Peak over the cap", "`n_bytes` over the cap", "Last tenth's time over the second's"]
-        common.print_table("Floods at `max_size=64`", header, (alone(flood, *pair) for pair in loads.items()))
+        header = [
+            "Input",
+            "Peak over the cap",
+            "`n_bytes` over the cap",
+            "Last tenth's time over the second's",
+        ]
+        common.print_table(
+            "Floods at `max_size=64`", header, (alone(flood, *pair) for pair in loads.items())
+        )
     if "pauses" in parts:
         jobs = [(kind, 64, 3_000_000) for kind in loads] + [("random symbols", 1024, 20_000_000)]
         jobs.append(("calls that only add numbers", 64, 3_000_000))
         header = ["Input", "`max_size`", "Median, µs", "99%", "99.9%", "Longest, s"]
-        common.print_table("The time of one `update`", header, (alone(pauses, *job) for job in jobs))
+        common.print_table(
+            "The time of one `update`", header, (alone(pauses, *job) for job in jobs)
+        )
     if "snapshots" in parts:
         header = ["Job", "Seconds", "Over learning", "Peak memory"]
         common.print_table("Snapshots of the Bible model", header, list(snapshots()))

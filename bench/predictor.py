@@ -57,7 +57,10 @@ def accuracy(train, genesis, calgary):
         "tree6": ([common.read("tree6_train.txt")], None),
     }
     for name, (files, alphabet) in sets.items():
-        row = [np.mean([ours(f, alphabet=alphabet, effort=e) for f in files]) for e in ("normal", "high")]
+        row = [
+            np.mean([ours(f, alphabet=alphabet, effort=e) for f in files])
+            for e in ("normal", "high")
+        ]
         row.append(min(np.mean([ppmd(file, order) for file in files]) for order in PPMD_ORDERS))
         row.append(np.mean(list(map(zpaq, files))) if HAS_ZPAQ else np.nan)
         yield name, *(f"{bits:.3f}" for bits in row)
@@ -98,7 +101,9 @@ def bulk(text, calgary):
         jobs = dict(
             [
                 keeping("zpaq -m5", lambda: np.mean(list(map(zpaq, calgary)))),
-                keeping('`effort="high"`', lambda: np.mean([ours(file, **high) for file in calgary])),
+                keeping(
+                    '`effort="high"`', lambda: np.mean([ours(file, **high) for file in calgary])
+                ),
             ]
         )
         seconds, size = common.medians(jobs, 3, cpu_with_children), sum(map(len, calgary))
@@ -109,7 +114,9 @@ def bulk(text, calgary):
 
 def single_calls(train, genesis):
     runs, n = 5, 19_000
-    codes = np.unique(np.frombuffer((train + genesis).encode(), np.uint8), return_inverse=True)[1].tolist()
+    codes = np.unique(np.frombuffer((train + genesis).encode(), np.uint8), return_inverse=True)[
+        1
+    ].tolist()
     peer = vlmc.VLMC(27, max_depth=8, method="bic")
     peer.fit([codes[: len(train)]])
     histories = [codes[i - 8 : i] for i in range(len(train), len(train) + n)]
@@ -139,7 +146,7 @@ def single_calls(train, genesis):
         return update, river, top
 
     def trained(model):
-        model.learn_sequence(train[:-runs * n])
+        model.learn_sequence(train[: -runs * n])
         return stepper(model, train[-runs * n :] + genesis)
 
     jobs = {"`vlmc`, `predict_proba`": predict}
@@ -168,7 +175,10 @@ def start_up():
     with tempfile.TemporaryDirectory() as cache:
         job = python("-c", first, NUMBA_CACHE_DIR=cache)
         seconds = common.medians({"First use, compiling": job}, 1, time.perf_counter)
-        jobs = {"Process start to first prediction": job, "`streamctx --help`": python("-m", "streamctx", "--help")}
+        jobs = {
+            "Process start to first prediction": job,
+            "`streamctx --help`": python("-m", "streamctx", "--help"),
+        }
         seconds |= common.medians(jobs, 5, time.perf_counter)
     return [(name, f"{spent:.2f}") for name, spent in seconds.items()]
 

@@ -25,8 +25,12 @@ def corrupted(data, rng):
     """Half of the changes fall among the settings and counters, which come first."""
     data = bytearray(data)
     for _ in range(rng.choice([1, 1, 2, 4])):
-        place = rng.randrange(rng.choice([min(len(data), 900), len(data), max(len(data) - 20_480, 900)]))
-        data[place] = rng.choice([0, 1, 2, 3, 127, 255, data[place] ^ 1 << rng.randrange(8), rng.randrange(256)])
+        place = rng.randrange(
+            rng.choice([min(len(data), 900), len(data), max(len(data) - 20_480, 900)])
+        )
+        data[place] = rng.choice(
+            [0, 1, 2, 3, 127, 255, data[place] ^ 1 << rng.randrange(8), rng.randrange(256)]
+        )
     return data
 
 

@@ -84,7 +84,10 @@ def test_merging_obeys_the_cap(make):
 
 @every_model
 def test_an_empty_model_is_small(make):
-    if make().clone()._get_params().get("effort") != "high" and getattr(make(), "criterion", "") != "smc":
+    if (
+        make().clone()._get_params().get("effort") != "high"
+        and getattr(make(), "criterion", "") != "smc"
+    ):
         assert make().n_bytes < 100_000
     assert len(make().to_bytes()) < 100_000
 
@@ -125,7 +128,9 @@ def test_surprises_survive_underflow(effort):
     rare = (np.random.default_rng(5).random(70_000) < 0.002).astype(int).tolist()
     for depth, symbols in (128, [0] * 123 + [2, 0, 0, 0, 2, 0]), (32, rare + [0] * 40 + [2]):
         for alphabet in None, range(3):
-            surprises = sc.Predictor(depth, alphabet=alphabet, effort=effort).update_many(symbols * 2)
+            surprises = sc.Predictor(depth, alphabet=alphabet, effort=effort).update_many(
+                symbols * 2
+            )
             assert np.isfinite(surprises).all() and not np.signbit(surprises).any()
 
 
@@ -178,5 +183,7 @@ def test_runs_where_no_cache_can_be_written(tmp_path):
         "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
     }
     program = "import streamctx as sc; print(sc.MarkovChain(alphabet='ab').update('a'))"
-    run = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
+    run = subprocess.run(
+        [sys.executable, "-c", program], env=environment, capture_output=True, text=True
+    )
     assert run.stdout == "1.0\n", run.stderr

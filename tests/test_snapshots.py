@@ -34,7 +34,9 @@ def model():
 @pytest.mark.parametrize("path", sorted(FIXTURES.glob("*.snapshot")), ids=lambda path: path.stem)
 def test_released_snapshots_go_on_as_recorded(path):
     model, expected = sc.load(path), json.loads(path.with_suffix(".json").read_text())
-    assert model.predict_proba_one({"context": "ab"})["a"] == pytest.approx(expected["a_after_ab"], rel=1e-4)
+    assert model.predict_proba_one({"context": "ab"})["a"] == pytest.approx(
+        expected["a_after_ab"], rel=1e-4
+    )
     surprises = model.update_many(expected["symbols"], expected["keys"])
     np.testing.assert_allclose(surprises, expected["surprises"], rtol=1e-3, atol=1e-4)
 

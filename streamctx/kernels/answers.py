@@ -22,7 +22,10 @@ def _set_item(typing: Any, table: Any, keys: Any, index: Any, value: Any) -> Any
     def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         api = context.get_python_api(builder)
         table, keys = (builder.inttoptr(identity, api.pyobj) for identity in args[:2])
-        number, done = api.float_from_double(args[3]), cgutils.alloca_once_value(builder, cgutils.false_bit)
+        number, done = (
+            api.float_from_double(args[3]),
+            cgutils.alloca_once_value(builder, cgutils.false_bit),
+        )
         with builder.if_then(cgutils.is_not_null(builder, number), likely=True):
             status = api.dict_setitem(table, api.list_getitem(keys, args[2]), number)
             builder.store(cgutils.is_null(builder, status), done)
