@@ -30,12 +30,12 @@ def shrink(model: Learner, allowance: int) -> None:
     if store.stream_bytes > share:
         _evict_streams(model, share)
     symbols = np.ones(store.n_codes, np.bool_)
-    if symbol_bytes > share or (store.place and store.is_open and trie_bytes > share):
-        # A codebook keeps all its nodes, so its tables shrink only by losing symbols.
-        symbol_share = symbol_bytes * share // trie_bytes if symbol_bytes <= share else share
+    if trie_bytes > share:
+        model._thin(share)
+    if symbol_bytes > share:
         grades = np.empty(store.n_codes, np.uint8)
         eviction.grade_symbols(store.address, grades)
-        eviction.choose(grades, store.symbols["size"][: len(grades)].copy(), symbol_share, symbols)
+        eviction.choose(grades, store.symbols["size"][: len(grades)].copy(), share, symbols)
         symbols[:FIRST_CODE] = True
     _keep(model, _best_nodes(model, share), symbols)
 

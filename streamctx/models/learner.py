@@ -45,10 +45,12 @@ class Learner:
         max_size: float,
         half_life: float | None,
         memory: int = 1,
+        pinned: int = 0,
     ) -> None:
         """Check the shared arguments, and start empty.
 
         `depth` is the trie's. Streams remember that many codes, or `memory` if it is more.
+        `pinned` is the most nodes that there can be of those which are never evicted.
         """
         self.by = by if by is None else checked(by, "field name")[0]
         self.alphabet = alphabet if alphabet is None else alphabets.listed(alphabet)
@@ -78,7 +80,7 @@ class Learner:
         self._fixed_bytes = self._prepare() + 8192 + 80 * store.memory
         store.budget = int(self.max_size * MIB) - self._fixed_bytes
         # There must be room for a stream, and for the root's table to double.
-        least = 8192 + 1024 * store.memory + 3 * store.symbol_bytes
+        least = 8192 + 1024 * store.memory + 3 * store.symbol_bytes + 8 * pinned * NODE_BYTES
         if store.budget < least:
             needed = math.ceil((least + self._fixed_bytes) / MIB * 100) / 100
             raise ValueError(f"max_size must be at least {needed} (MiB) with these settings.")
@@ -118,6 +120,9 @@ class Learner:
 
     def _rescale(self, factor: float) -> None:
         """All counts were multiplied: do the same to the rule's own sums of `unit`."""
+
+    def _thin(self, allowance: int) -> None:
+        """A rule that has `place` loses no nodes: zero counts until the rest fit in these bytes."""
 
     def _renumber(self, node_map: np.ndarray, code_map: np.ndarray) -> None:
         """After an eviction. See `kernels.eviction.renumber`; a lost code maps to UNKNOWN."""
