@@ -25,6 +25,7 @@ _HOMES = {
     "Predictor": "models.predictor",
     "ContextTree": "models.context_tree",
     "ContextTreeWeighting": "models.weighting",
+    "FractalMachine": "models.fractal",
     "MarkovChain": "models.markov",
     "ChampionPath": "trees.path",
     "Tree": "trees.tree",

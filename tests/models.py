@@ -13,6 +13,8 @@ FACTORIES = {
     "prequential": functools.partial(sc.ContextTree, criterion="prequential"),
     "smc": functools.partial(sc.ContextTree, criterion="smc"),
     "markov": functools.partial(sc.MarkovChain, order=2),
+    "fractal": functools.partial(sc.FractalMachine, n_contexts=32),
+    "mini-batch": functools.partial(sc.FractalMachine, n_contexts=12, batch_size=7),
     "weighting": sc.ContextTreeWeighting,
 }
 

@@ -1,0 +1,1 @@
+"""The kernels of a fractal machine: points, their nearest centroids, and online K-means."""

@@ -1,0 +1,1 @@
+"""The Python half of a fractal machine: all that is not done for each symbol."""

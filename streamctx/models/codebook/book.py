@@ -1,0 +1,147 @@
+"""A codebook's arrays, as Python sees them."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from streamctx import settings
+from streamctx.kernels.codebook import points, search
+from streamctx.kernels.codebook.layout import CELL, CENTROID, EXAMPLES, MEAN, ONE, VECTORS
+from streamctx.kernels.layout import FIRST_CODE, NEVER, State
+from streamctx.models.persistence import refill
+from streamctx.snapshot import require
+
+_CELL_LIMITS = dict.fromkeys(CELL.names or (), 1e30) | {"turn": EXAMPLES - 1, "moved": 1}
+
+
+def reach(contraction: float) -> int:
+    """How many symbols back a point's coordinates can still tell apart."""
+    return max(int(np.finfo(float).nmant / -math.log2(contraction)), 1)
+
+
+def dimensions(n_symbols: int) -> int:
+    return max(n_symbols - 1, 1).bit_length()
+
+
+class Codebook:
+    """The cells in a store. At first there is one, which has no points and is nowhere yet."""
+
+    def __init__(self, store: State, capacity: int, stride: int, contraction: float) -> None:
+        self.store, self.capacity, self.reviewed = store, capacity, 0
+        store.stride = stride
+        each = {"vectors": VECTORS * stride, "examples": EXAMPLES * store.memory}
+        for name, length in {"cells": 1, "moved": 1, **each}.items():
+            store.allot(name, capacity * length)
+        store.allot("window", store.memory)
+        shares = (1 - contraction) * contraction ** np.arange(store.memory)[::-1]
+        store.put("pulls", np.minimum(shares * ONE, ONE - 1024).astype(np.int64))
+        self.tree = search.new_tree(capacity, stride)
+        store.index = self.tree.address
+        self.extend(1)
+        self.reindex()
+
+    @property
+    def n_bytes(self) -> int:
+        """The most that it can come to take, counts aside."""
+        store = self.store
+        columns = [store.cells, store.moved, store.vectors, store.examples]
+        columns += [getattr(self.tree, name) for name in search.TREE.columns]
+        return sum(column.nbytes for column in columns)
+
+    def __len__(self) -> int:
+        return self.store.n_nodes - 1
+
+    @property
+    def n_dims(self) -> int:
+        return min(dimensions(self.store.n_codes - FIRST_CODE), self.store.stride)
+
+    @property
+    def cells(self) -> np.ndarray:
+        return self.store.cells[: len(self)]
+
+    @property
+    def vectors(self) -> np.ndarray:
+        """By cell, vector and dimension, unused dimensions included."""
+        return self.store.vectors.reshape(self.capacity, VECTORS, -1)[: len(self)]
+
+    @property
+    def centroids(self) -> np.ndarray:
+        return self.vectors[:, CENTROID, : self.n_dims]
+
+    @property
+    def examples(self) -> np.ndarray:
+        """By cell, example and place in the window."""
+        return self.store.examples.reshape(self.capacity, EXAMPLES, -1)[: len(self)]
+
+    def extend(self, n_cells: int) -> None:
+        """Add nodes without counts until that many cells have one."""
+        store = self.store
+        store.reserve("nodes", n_cells + 1)
+        added = store.nodes[store.n_nodes : n_cells + 1]
+        added.view(np.uint8)[:] = 0
+        added["depth"] = 1
+        store.n_nodes = n_cells + 1
+
+    def put(self, centroids: np.ndarray) -> None:
+        """Move every centroid. This ends the mini-batch and the trial splits."""
+        self.vectors[:] = 0
+        self.vectors[:, [CENTROID, MEAN], : centroids.shape[1]] = centroids[:, None]
+        for name in "left", "right", "moved":
+            self.cells[name] = 0
+        self.store.n_moved = self.store.n_pending = 0
+        self.reindex()
+
+    def reindex(self) -> None:
+        step = VECTORS * self.store.stride
+        search.build(self.tree.address, self.store.vectors, len(self), step, self.n_dims)
+
+    def embed(self, windows: np.ndarray, n_dims: int) -> np.ndarray:
+        """The points of an array whose last axis runs along a window."""
+        embedded = np.empty((windows.size // self.store.memory, n_dims))
+        points.embed_all(self.store.address, windows.ravel(), embedded)
+        return embedded.reshape(*windows.shape[:-1], n_dims)
+
+    def translate(self, other: Codebook, code_map: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A codebook's centroids and examples, once its codes are those here.
+
+        A centroid does not tell which symbols made it, so it moves as its examples do.
+        """
+        n_dims, examples = self.n_dims, code_map[other.examples]
+        n_old = min(dimensions(len(code_map) - FIRST_CODE), other.store.stride)
+        offsets = other.vectors[:, CENTROID, :n_old] - other.embed(other.examples, n_old).mean(1)
+        centroids = self.embed(examples, n_dims).mean(1)
+        centroids[:, :n_old] += offsets[:, :n_dims]
+        return centroids.clip(0, 1), examples
+
+    def state(self) -> dict[str, Any]:
+        store = self.store
+        counters = {"age": store.age, "reviewed": self.reviewed, "n_pending": store.n_pending}
+        arrays = {"vectors": self.vectors[..., : self.n_dims], "examples": self.examples}
+        return counters | arrays | {name: self.cells[name] for name in _CELL_LIMITS}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        store = self.store
+        require(0 < len(self) <= self.capacity, "its centroids are too many or too few")
+        store.age = settings.whole("age", saved["age"], 0, NEVER // 2)
+        self.reviewed = settings.whole("reviewed", saved["reviewed"], 0, store.age)
+        store.n_pending = settings.whole("n_pending", saved["n_pending"], 0, store.batch_size - 1)
+        refill(self.vectors[..., : self.n_dims], saved["vectors"], -1, 2)
+        refill(self.examples, saved["examples"], 0, store.n_codes - 1)
+        for name, most in _CELL_LIMITS.items():
+            refill(self.cells[name], saved[name], 0, most)
+        moved = np.flatnonzero(self.cells["moved"])
+        store.moved[: len(moved)], store.n_moved = moved, len(moved)
+        self.reindex()
+
+
+def nearest(members: np.ndarray, questions: np.ndarray | None = None) -> np.ndarray:
+    """The member nearest to each question, or else to each member other than itself."""
+    n_members, n_dims = members.shape
+    tree, asked = search.new_tree(n_members, n_dims), members if questions is None else questions
+    search.build(tree.address, members.ravel(), n_members, n_dims, n_dims)
+    found = np.empty(len(asked), np.int32)
+    search.assign(tree.address, np.ascontiguousarray(asked), questions is None, found)
+    return found
