@@ -6,31 +6,22 @@ times a factor from each of three small tables, whose rows say what kind of leve
 
 Over that, each node has a Bayesian gate for "stop here and trust the plain counts", as in context
 tree switching. The blend wins on text, and the gate on noisy sources.
+
+Levels are worked on four at a time, one in each lane of a quad.
 """
 
 from __future__ import annotations
 
 import numpy as np
 
-from streamctx.kernels import tables, trie
+from streamctx.kernels import quads, tables, trie
 from streamctx.kernels.compiling import Entry, inline, kernel, outline
-from streamctx.kernels.layout import CORE, TINY, Record, State
-from streamctx.kernels.machine import bit_length, float_bits
-from streamctx.kernels.quads import (
-    QUAD,
-    Quad,
-    lane,
-    larger,
-    load,
-    quad,
-    smaller,
-    splat,
-    store,
-    summed,
-)
+from streamctx.kernels.layout import CORE, TINY, UNKNOWN, Record, State
+from streamctx.kernels.machine import bit_length
+from streamctx.kernels.quads import Quad, across, floats, larger, load, quad, smaller, store
 from streamctx.kernels.store import Layout, view
 
-f32, u64 = np.float32, np.uint64
+f32 = np.float32
 
 START_FACTORS = (1.0, 0.35, 0.25, 0.9)
 START_RATE, SLOWEST_RATE = 0.2, 0.004
@@ -52,143 +43,174 @@ STOP_STRENGTH = f32(2)  # observations' worth of the level above in a stopped es
 #   has the same last (2).
 LENGTH_ROWS, COUNT_ROWS, RECENT_ROWS = 128, 256, 256
 ROWS = LENGTH_ROWS + COUNT_ROWS + RECENT_ROWS
-_MOST = 64  # larger lengths and numbers of successors share a row
-_BY_LENGTH, _BY_FEW, _BY_MANY, _BY_AGE = range(4)
-_OFFSETS = np.array(
-    [
-        (
-            8 * (n if n < 9 else min(15, 7 + int(2 * np.log2(n / 4.4)))),
-            2 * (min(n, 4) - 1),
-            LENGTH_ROWS + 2 * (n - 1 if n < 5 else 1 + (n - 1).bit_length()),
-            LENGTH_ROWS + COUNT_ROWS + 16 * min(n * 3 // 4, 15),
-        )
-        for n in range(_MOST + 1)
-    ],
-    np.int16,
-).T.copy()
 
-STAGE = np.dtype([("length", "i4"), ("count", "i4"), ("recent", "i4"), ("stopped", "f4")])
-
+# For each level that has counts, what `mix` leaves for the steps after it.
+STAGES = {
+    "length_rows": "i4",
+    "count_rows": "i4",
+    "recent_rows": "i4",
+    "per_repeat": "f4",  # shares of the level: for each repeat,
+    "per_seen": "f4",  # for each successor,
+    "to_last": "f4",  # for the last one,
+    "passed": "f4",  # and for the level above
+    "own": "f4",  # what the first three give the symbol
+    "going": "f4",  # the chance of passing its gate
+    "per_count": "f4",  # the chance of stopping, over the counts that it then trusts
+    "stopped": "f4",  # the symbol's probability by way of stopping here
+    "above": "f4",  # its blended probability at the level above
+}
 BLEND = Layout(
-    "Blend",
-    CORE,
-    factors=QUAD,
-    rates=QUAD,
-    slowest=float,
-    # What `predict` leaves for `adapt`, for each level that has counts
-    n_stages=int,
-    stages=STAGE,  # its rows, and the probability through its gate
-    masses=QUAD,
-    parts=QUAD,  # how much of each mass went to the symbol
-    blended=float,
+    "Blend", CORE, factors="f4", rates="f4", slowest=float, n_stages=int, blended=float, **STAGES
 )
 
 
 @inline
-def choose_rows(m: State, slot: int) -> None:
-    """Put the product of each level's rows in `m.masses`."""
-    nodes, levels, stages, factors = m.nodes, m.levels, m.stages, m.factors
+def _doublings(values: Quad, fraction_bits: int) -> Quad:
+    """About the binary logarithm, in steps of 2**-fraction_bits."""
+    return (quads.float_bits(values) >> 23 - fraction_bits) - (127 << fraction_bits)
+
+
+@inline
+def _length_row(shortest: Quad, distinct: Quad) -> Quad:
+    length = smaller(smaller(shortest, 8) + larger(_doublings(floats(shortest), 1) - 5, 0), 15)
+    return length * 8 + smaller(distinct, 4) * 2 - 2
+
+
+@inline
+def _count_row(total: Quad, distinct: Quad) -> Quad:
+    doublings = smaller(larger(_doublings(total * 2.83, 0), 0), 15)
+    many = smaller(smaller(distinct, 4) + larger(_doublings(floats(distinct - 1), 0) - 1, 0), 8)
+    return doublings * 16 + many * 2 + (LENGTH_ROWS - 2)
+
+
+@inline
+def _recent_row(age: Quad, streak: Quad) -> Quad:
+    doublings = smaller(larger(_doublings(floats(age) * 2, 0) * 3 >> 2, 0), 15)
+    return doublings * 16 + (streak & 7) * 2 + (LENGTH_ROWS + COUNT_ROWS)
+
+
+@inline
+def _factors(m: State, i: int) -> Quad:
+    by_length, by_count = (
+        load(m.factors, 4 * m.length_rows[i]),
+        load(m.factors, 4 * m.count_rows[i]),
+    )
+    return by_length * by_count * load(m.factors, 4 * m.recent_rows[i])
+
+
+@inline
+def mix(m: State, slot: int, code: int) -> None:
+    """Work out each level's shares, and what they give to the code that was looked up."""
     n_stages = m.n_stages = trie.counted_levels(m)
     # A context that the trie lacks belongs to a stream that is not being learned. What the model
     # saw last is then not that stream's recent past.
     now = m.n_seen + STALE * (m.streams[slot].length < m.streams[slot].reach)
-    shortest, last, least = 0, 0, float_bits(0.35 * m.unit)
-    for i in range(n_stages):
-        node, stage, deepest = nodes[levels[i].node], stages[i], i == n_stages - 1
-        distinct, age = u64(min(node.distinct, _MOST)), (now - node.stamp) & 0xFFFFFFFF
-        doublings = min(max(float_bits(node.total) - least >> 52, 0), 15)
-        length = (
-            _OFFSETS[_BY_LENGTH, u64(min(shortest, _MOST))] + _OFFSETS[_BY_FEW, distinct] + deepest
+    fade, end = f32(1 / m.unit), n_stages - 1
+    depth, last = quads.splat(-1), quads.splat(0)
+    for i in range(0, n_stages, 4):
+        a, b = m.levels[i], m.levels[min(i + 1, end)]
+        c, d = m.levels[min(i + 2, end)], m.levels[min(i + 3, end)]
+        levels, nodes = (
+            (a, b, c, d),
+            (m.nodes[a.node], m.nodes[b.node], m.nodes[c.node], m.nodes[d.node]),
         )
-        count = 16 * doublings + _OFFSETS[_BY_MANY, distinct] + deepest
-        recent = (
-            _OFFSETS[_BY_AGE, u64(bit_length(age))] + 2 * (node.streak & 7) + (node.last == last)
+        shortest, depth = quads.shifted(depth, across(nodes, "depth")) + 1, across(nodes, "depth")
+        agrees, last = (
+            quads.shifted(last, across(nodes, "last")) == across(nodes, "last"),
+            across(nodes, "last"),
         )
-        shortest, last = node.depth + 1, node.last
-        stage.length, stage.count, stage.recent = length, count, recent
-        store(m.masses, i, load(factors, length) * load(factors, count) * load(factors, recent))
+        total, distinct = across(nodes, "total") * fade, larger(across(nodes, "distinct"), 1)
+        age = quads.splat(now) - across(nodes, "stamp") & 0x7FFFFFFF
+        deepest = quad(0, 1, 2, 3) == end - i
+        store(m.length_rows, i, _length_row(shortest, distinct) + deepest)
+        store(m.count_rows, i, _count_row(total, distinct) + deepest)
+        store(m.recent_rows, i, _recent_row(age, across(nodes, "streak")) + agrees)
 
+        factors = _factors(m, i), _factors(m, i + 1), _factors(m, i + 2), _factors(m, i + 3)
+        per_repeat, per_seen, to_last, passed = quads.transposed(*factors)
+        repeats, seen, per_repeat = across(nodes, "repeats"), floats(distinct), per_repeat * fade
+        to_last = to_last * ((repeats * fade + seen) * LAST_SLOPE + 1)
+        passed = passed * (seen + 1)
+        scale = quads.splat(1.0) / (per_repeat * repeats + per_seen * seen + (to_last + passed))
+        store(m.per_repeat, i, per_repeat * scale)
+        store(m.per_seen, i, per_seen * scale)
+        store(m.to_last, i, to_last * scale)
+        store(m.passed, i, passed * scale)
 
-@inline
-def _evidence(node: Record, fade: float) -> Quad:
-    by_distinct = splat(node.distinct) * quad(0, 1, LAST_SLOPE, 1) + quad(0, 0, 1, 1)
-    return splat(node.repeats * fade) * quad(1, 0, LAST_SLOPE, 0) + by_distinct
+        count, stop = across(levels, "count") * fade, across(nodes, "stop") + STOP_PRIOR
+        own = (
+            per_repeat * across(levels, "repeats")
+            + per_seen * (count > 0)
+            + to_last * (last == code)
+        )
+        per_count = stop / (total + STOP_STRENGTH)
+        store(m.own, i, own * scale + TINY)  # an underflow would turn the factors to NaN
+        store(m.going, i, quads.splat(1.0) - stop)
+        store(m.per_count, i, per_count)
+        store(m.stopped, i, per_count * count)
 
 
 @inline
 def probability(m: State, code: int) -> float:
-    """After `choose_rows`, whose products it replaces with the masses."""
-    nodes, levels, stages = m.nodes, m.levels, m.stages
+    """After `mix`, once."""
+    own, passed, per_count, stopped, above = m.own, m.passed, m.per_count, m.stopped, m.above
     p = f32(1 - m.symbols[code].known) if m.is_open else f32(1) / f32(m.n_known)
-    fade, stopped, going = f32(1 / m.unit), f32(0), f32(1)
+    through_gates, going, goings = f32(0), f32(1), m.going
     for i in range(m.n_stages):
-        level, stage, factors = levels[i], stages[i], load(m.masses, i)
-        node = nodes[level.node]
-        count, total, stop = f32(level.count) * fade, f32(node.total) * fade, node.stop + STOP_PRIOR
-        stage.stopped = stop / (total + STOP_STRENGTH) * (count + STOP_STRENGTH * p)
-        stopped, going = stopped + going * stage.stopped, going - going * stop
-        evidence = _evidence(node, fade)
-        as_last = lane(evidence, 2) * f32(node.last == code)
-        masses, own = (
-            factors * evidence,
-            factors * quad(level.repeats * fade, count > 0, as_last, 0),
+        here = stopped[i] + per_count[i] * STOP_STRENGTH * p
+        stopped[i], above[i] = here, p
+        through_gates, going, p = (
+            through_gates + going * here,
+            going * goings[i],
+            own[i] + passed[i] * p,
         )
-        store(m.masses, i, masses)
-        store(m.parts, i, own + masses * quad(0, 0, 0, p))
-        scale = f32(1) / lane(summed(masses), 0)
-        # The floor keeps an underflow from turning the factors to NaN.
-        p = lane(masses, 3) * scale * p + (lane(summed(own), 0) * scale + f32(TINY))
     m.blended = p
-    return np.float64(stopped + going * p)
+    return np.float64(through_gates + going * p)
 
 
 @inline
 def fill_weights(m: State) -> None:
-    """After `choose_rows`: the same blend, as weights that serve for every symbol at once."""
-    nodes, levels, weights = m.nodes, m.levels, m.weights
-    n_stages, fade, going = m.n_stages, f32(1 / m.unit), 1.0
-    for i in range(n_stages):
-        node = nodes[levels[i].node]
-        stop = node.stop + STOP_PRIOR
-        weights[i].count = going * stop / (node.total * fade + STOP_STRENGTH)
-        going *= 1.0 - stop
-    for i in range(n_stages - 1, -1, -1):  # `going` is now the weight of level i's blend
-        weight, factors = weights[i], load(m.masses, i)
-        masses = factors * _evidence(nodes[levels[i].node], fade)
-        scale = 1.0 / lane(summed(masses), 0)
-        weight.repeat = going * scale * lane(factors, 0) * fade
-        weight.seen, weight.last = going * scale * lane(factors, 1), going * scale * lane(masses, 2)
-        going = going * (scale * lane(masses, 3)) + (weight.count * STOP_STRENGTH + TINY)
+    """After `mix`: the same blend, as weights that serve for every symbol at once."""
+    weights, fade, going = m.weights, 1 / m.unit, 1.0
+    for i in range(m.n_stages):
+        weights[i].count = going * m.per_count[i]
+        going *= m.going[i]
+    for i in range(m.n_stages - 1, -1, -1):  # `going` is now the weight of level i's blend
+        weight = weights[i]
+        weight.repeat, weight.seen = going * m.per_repeat[i], going * m.per_seen[i]
+        weight.last = going * m.to_last[i]
+        going = going * m.passed[i] + (weight.count * STOP_STRENGTH + TINY)
         weight.count *= fade
     m.novel, m.spread = (going, 0.0) if m.is_open else (0.0, going / m.n_known)
 
 
 @inline
-def _descend(m: State, row: int, gradient: Quad, decay: Quad) -> None:
+def _descend(m: State, row: int, gradient: Quad) -> None:
     """A step on the factors' logarithms. The rates have a floor, so that they keep adapting."""
-    rate = load(m.rates, row)
+    rate = load(m.rates, 4 * row)
     step = gradient * rate
-    factor = load(m.factors, row) * (splat(1) + step + splat(0.5) * step * step)
-    store(m.factors, row, smaller(larger(factor, splat(1e-4)), splat(1e4)))
-    store(m.rates, row, larger(rate - rate * rate * rate * decay, splat(m.slowest)))
+    factors = load(m.factors, 4 * row) * (step * step * 0.5 + step + 1)
+    store(m.factors, 4 * row, smaller(larger(factors, 1e-4), 1e4))
+    store(m.rates, 4 * row, larger(rate - rate * (step * step) * RATE_DECAY, m.slowest))
 
 
 @inline
-def _train_factors(m: State) -> None:
+def _train_factors(m: State, code: int) -> None:
     influence = f32(1) / f32(m.blended)
     for i in range(m.n_stages - 1, -1, -1):
-        stage, masses = m.stages[i], load(m.masses, i)
-        scale = splat(1) / summed(masses)
-        shares, parts = masses * scale, load(m.parts, i) * scale
-        whole = summed(parts)
-        if influence * lane(whole, 0) < NEGLIGIBLE:
+        level, whole = m.levels[i], m.own[i] + m.passed[i] * m.above[i]
+        if influence * whole < NEGLIGIBLE:
             break
-        gradient = splat(influence) * (parts - shares * whole)
-        decay = splat(RATE_DECAY) * gradient * gradient
-        _descend(m, stage.length, gradient, decay)
-        _descend(m, stage.count, gradient, decay)
-        _descend(m, stage.recent, gradient, decay)
-        influence *= lane(shares, 3)
+        node = m.nodes[level.node]
+        guesses = quad(level.repeats, level.count > 0, node.last == code, m.above[i])
+        surplus = guesses - quad(node.repeats, node.distinct, 1, 1) * whole
+        gradient = (
+            quad(m.per_repeat[i], m.per_seen[i], m.to_last[i], m.passed[i]) * surplus * influence
+        )
+        _descend(m, m.length_rows[i], gradient)
+        _descend(m, m.count_rows[i], gradient)
+        _descend(m, m.recent_rows[i], gradient)
+        influence *= m.passed[i]
 
 
 @outline
@@ -213,15 +235,15 @@ def _count_repeat(m: State, level: Record) -> None:
 @inline
 def learn(m: State, code: int) -> None:
     """After `probability`."""
-    nodes, levels, stages, p = m.nodes, m.levels, m.stages, f32(m.blended)
+    nodes, levels, stops, going, p = m.nodes, m.levels, m.stopped, m.going, f32(m.blended)
     for i in range(m.n_stages - 1, -1, -1):
-        node, stopped = nodes[levels[i].node], stages[i].stopped
-        p = stopped + (f32(1) - STOP_PRIOR - node.stop) * p
+        node, stopped = nodes[levels[i].node], stops[i]
+        p = stopped + going[i] * p
         node.stop = (stopped / p - STOP_PRIOR) * (f32(1) - STOP_RETURN)
         node.streak = 2 * node.streak + (node.last == code)
     # The golden ratio's multiples fall in step with no period that the source may have.
     if m.n_seen < YOUTH or m.n_seen * 0x9E3779B1 & 0xC0000000 == 0:
-        _train_factors(m)
+        _train_factors(m, code)
     if m.n_counted:  # deeper levels see the symbol for the first time
         _count_repeat(m, levels[m.n_counted - 1])
 
@@ -229,14 +251,14 @@ def learn(m: State, code: int) -> None:
 @Entry
 def predict(address: int, slot: int, code: int) -> float:
     m = view(BLEND, address)
-    choose_rows(m, slot)
+    mix(m, slot, code)
     return probability(m, code)
 
 
 @Entry
 def weigh(address: int, slot: int) -> None:
     m = view(BLEND, address)
-    choose_rows(m, slot)
+    mix(m, slot, UNKNOWN)
     fill_weights(m)
     m.n_levels = m.n_stages
 

@@ -16,6 +16,8 @@ GAP, UNKNOWN, START_CODE, END_CODE, FIRST_CODE = -1, 0, 1, 2, 3
 
 ROOT = 0  # no edge leads to the root, so as an edge it means "none"
 
+INLINE, ABSENT = -1, -2  # in place of the index of a successor's entry
+
 # Stream slots. SPARE holds a context that was passed in; FRESH always stands at START.
 SPARE, FRESH, FIRST_SLOT = 0, 1, 2
 

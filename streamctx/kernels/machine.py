@@ -79,13 +79,3 @@ def _caller(result: Any) -> Any:
 
 # Call an `Entry` by its address, with a tuple of integers. It must return the type named.
 call_float, call_int, call_void = map(_caller, (types.float64, types.int64, types.none))
-
-
-@intrinsic
-def float_bits(typing: Any, value: Any) -> Any:
-    """A float64 read as an integer: nearly 2**52 times its binary logarithm, plus a constant."""
-
-    def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        return builder.bitcast(args[0], ir.IntType(64))
-
-    return types.int64(types.float64), generate

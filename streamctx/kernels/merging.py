@@ -6,7 +6,7 @@ import numpy as np
 
 from streamctx.kernels import stepping, tables
 from streamctx.kernels.compiling import inline, kernel
-from streamctx.kernels.layout import CORE, ROOT, Record, State
+from streamctx.kernels.layout import CORE, INLINE, ROOT, Record, State
 from streamctx.kernels.machine import prefetch
 from streamctx.kernels.store import view
 
@@ -33,7 +33,7 @@ def graft(
                 stack[height] = sources[stack[height - 1]]
                 height += 1
         node = node_map[stack[height - 1]]
-        for place in range(height - 2 if node >= 0 else -1, -1, -1):
+        for place in range(height - 2 if node >= 0 else INLINE, -1, -1):
             node = stepping.extend(m, address, node, codes[stack[place]])
             if node < 0:
                 for waiting in range(place + 1):
@@ -53,7 +53,7 @@ def _pour_node(
             tables.add(
                 m,
                 node,
-                tables.probe(m, node, code_map[code])[0] if node.bits else -1,
+                tables.probe(m, node, code_map[code])[0] if node.bits else INLINE,
                 count * scale,
             )
         elif count:

@@ -1,13 +1,16 @@
-"""Four float32 numbers in one register, with `+`, `-`, `*` and `/` lane by lane."""
+"""Four float32 or int32 numbers in one register.
+
+Arithmetic works lane by lane, and a plain number on the right stands for itself in every lane.
+Comparisons give integer lanes of 0 and 1.
+"""
 
 from __future__ import annotations
 
 import operator
 from typing import Any, TypeAlias
 
-import numpy as np
 from llvmlite import ir
-from numba.core import types
+from numba.core import cgutils, types
 from numba.core.imputils import lower_builtin
 from numba.core.typing import templates
 from numba.extending import models, register_model
@@ -15,112 +18,195 @@ from numba.extending import models, register_model
 from streamctx.kernels.compiling import intrinsic
 from streamctx.kernels.store import item_pointer
 
-# A column of this type is read with `load` and written with `store`.
-QUAD = np.dtype([("lanes", "f4", 4)])
 Quad: TypeAlias = Any
 
-_VECTOR = ir.VectorType(ir.FloatType(), 4)
 _I32 = ir.IntType(32)
 
 
 class _Quad(types.Type):
-    pass
+    def __init__(self, item: Any) -> None:
+        super().__init__(f"Quad({item})")
+        self.item = item
+        self.vector = ir.VectorType(_I32 if item == types.int32 else ir.FloatType(), 4)
 
 
-_quad = _Quad("Quad")
+_FLOATS, _INTS = _Quad(types.float32), _Quad(types.int32)
 
 
 @register_model(_Quad)
 class _QuadModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _VECTOR)
+        super().__init__(manager, kind, kind.vector)
 
 
-def _arithmetic(operation: Any, instruction: str) -> None:
+def _quad_for(item: Any) -> _Quad:
+    return _FLOATS if isinstance(item, types.Float) else _INTS
+
+
+def _shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.Constant(_INTS.vector, order))
+
+
+def _vector(builder: Any, values: list[Any]) -> Any:
+    vector = ir.VectorType(values[0].type, 4)(None)
+    for index, value in enumerate(values):
+        vector = builder.insert_element(vector, value, _I32(index))
+    return vector
+
+
+def _as_quad(context: Any, builder: Any, value: Any, kind: Any, wanted: _Quad) -> Any:
+    if not isinstance(kind, _Quad):
+        return _vector(builder, [context.cast(builder, value, kind, wanted.item)] * 4)
+    return value if kind == wanted else builder.sitofp(value, wanted.vector)
+
+
+def _define(operation: Any, build: Any, result: _Quad | None = None) -> None:
+    """The left operand's type is the operation's."""
+
     @templates.infer_global(operation)
-    class Typing(templates.ConcreteTemplate):
-        cases = (_quad(_quad, _quad),)
+    class Typing(templates.AbstractTemplate):
+        def generic(self, args: Any, kws: Any) -> Any:
+            if len(args) == 2 and isinstance(args[0], _Quad):
+                return (result or args[0])(args[0], types.unliteral(args[1]))
 
-    @lower_builtin(operation, _Quad, _Quad)
+    @lower_builtin(operation, _Quad, types.Any)
     def lower(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        return getattr(builder, instruction)(*args)
+        right = _as_quad(context, builder, args[1], sig.args[1], sig.args[0])
+        return build(builder, sig.args[0] == _FLOATS, args[0], right)
 
 
-_arithmetic(operator.add, "fadd")
-_arithmetic(operator.sub, "fsub")
-_arithmetic(operator.mul, "fmul")
-_arithmetic(operator.truediv, "fdiv")
+def _instruction(for_floats: str, for_ints: str) -> Any:
+    return lambda builder, real, a, b: getattr(builder, for_floats if real else for_ints)(a, b)
 
 
-def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_I32, 4), order))
+def _compare(builder: Any, real: bool, relation: str, a: Any, b: Any) -> Any:
+    return (builder.fcmp_ordered if real else builder.icmp_signed)(relation, a, b)
+
+
+def _comparison(relation: str) -> Any:
+    return lambda builder, real, a, b: builder.zext(
+        _compare(builder, real, relation, a, b), _INTS.vector
+    )
+
+
+def _extreme(relation: str) -> Any:
+    return lambda builder, real, a, b: builder.select(_compare(builder, real, relation, a, b), a, b)
+
+
+def larger(a: Quad, b: Any) -> Quad:
+    """`max`, lane by lane. Where `a` is NaN, it gives `b`."""
+
+
+def smaller(a: Quad, b: Any) -> Quad:
+    """`min`, likewise."""
+
+
+_define(operator.add, _instruction("fadd", "add"))
+_define(operator.sub, _instruction("fsub", "sub"))
+_define(operator.mul, _instruction("fmul", "mul"))
+_define(operator.truediv, _instruction("fdiv", "sdiv"))
+_define(operator.and_, _instruction("", "and_"))
+_define(operator.rshift, _instruction("", "ashr"))
+_define(operator.eq, _comparison("=="), _INTS)
+_define(operator.gt, _comparison(">"), _INTS)
+_define(larger, _extreme(">"))
+_define(smaller, _extreme("<"))
 
 
 @intrinsic
 def quad(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
-    def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        vector = _VECTOR(None)
-        for index, value in enumerate(args):
-            vector = builder.insert_element(vector, value, _I32(index))
-        return vector
-
-    return _quad(*[types.float32] * 4), generate
+    """Four floats."""
+    return _FLOATS(*[types.float32] * 4), lambda context, builder, sig, args: _vector(builder, args)
 
 
 @intrinsic
 def splat(typing: Any, value: Any) -> Any:
     """One number in every lane."""
+    kind = _quad_for(value)
+    return kind(kind.item), lambda context, builder, sig, args: _vector(builder, [*args] * 4)
+
+
+@intrinsic
+def floats(typing: Any, ints: Any) -> Any:
+    return _FLOATS(_INTS), lambda context, builder, sig, args: builder.sitofp(*args, _FLOATS.vector)
+
+
+@intrinsic
+def float_bits(typing: Any, values: Any) -> Any:
+    """Floats read as integers: nearly 2**23 * (127 + their binary logarithms)."""
+    return _INTS(_FLOATS), lambda context, builder, sig, args: builder.bitcast(*args, _INTS.vector)
+
+
+@intrinsic(prefer_literal=True)
+def across(typing: Any, records: Any, name: Any) -> Any:
+    """One field of each of four records."""
+    field = records.dtype.typeof(name.literal_value)
 
     def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        return _shuffle(builder, builder.insert_element(_VECTOR(None), args[0], _I32(0)), [0] * 4)
+        get = context.get_getattr(records.dtype, name.literal_value)
+        items = cgutils.unpack_tuple(builder, args[0])
+        values = [get(context, builder, records.dtype, item, name.literal_value) for item in items]
+        return _vector(
+            builder, [context.cast(builder, v, field, sig.return_type.item) for v in values]
+        )
 
-    return _quad(types.float32), generate
+    return _quad_for(field)(records, name), generate
 
 
 @intrinsic
 def lane(typing: Any, vector: Any, index: Any) -> Any:
-    def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        return builder.extract_element(*args)
+    return vector.item(
+        vector, types.int32
+    ), lambda context, builder, sig, args: builder.extract_element(*args)
 
-    return types.float32(_quad, types.int32), generate
+
+@intrinsic
+def shifted(typing: Any, earlier: Any, vector: Any) -> Any:
+    """Each lane's predecessor. The first lane's is the last of `earlier`."""
+    return vector(vector, vector), lambda context, builder, sig, args: _shuffle(
+        builder, *args, [3, 4, 5, 6]
+    )
 
 
 @intrinsic
 def summed(typing: Any, vector: Any) -> Any:
-    """The sum of the lanes, in every lane."""
+    """The sum of the lanes."""
 
     def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        pairs = builder.fadd(args[0], _shuffle(builder, args[0], [1, 0, 3, 2]))
-        return builder.fadd(pairs, _shuffle(builder, pairs, [2, 3, 0, 1]))
+        total = args[0]
+        for order in [1, 0, 3, 2], [2, 3, 0, 1]:
+            total = builder.fadd(total, _shuffle(builder, total, total, order))
+        return builder.extract_element(total, _I32(0))
 
-    return _quad(_quad), generate
-
-
-def _extreme(comparison: str) -> Any:
-    @intrinsic
-    def extreme(typing: Any, a: Any, b: Any) -> Any:
-        def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-            return builder.select(builder.fcmp_ordered(comparison, *args), *args)
-
-        return _quad(_quad, _quad), generate
-
-    return extreme
+    return types.float32(_FLOATS), generate
 
 
-# Where the first argument is NaN, both give the second.
-larger, smaller = _extreme(">"), _extreme("<")
+@intrinsic
+def transposed(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        columns = []
+        for order in [0, 4, 1, 5], [2, 6, 3, 7]:
+            pairs = _shuffle(builder, *args[:2], order), _shuffle(builder, *args[2:], order)
+            columns += [_shuffle(builder, *pairs, half) for half in ([0, 1, 4, 5], [2, 3, 6, 7])]
+        return context.make_tuple(builder, sig.return_type, columns)
+
+    return types.UniTuple(_FLOATS, 4)(*[_FLOATS] * 4), generate
 
 
 def _pointer(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-    return builder.bitcast(item_pointer(context, builder, sig, args), _VECTOR.as_pointer())
+    item_pointer(context, builder, sig, (args[0], builder.add(args[1], args[1].type(3))))  # checks
+    kind = _quad_for(sig.args[0].item).vector
+    return builder.bitcast(item_pointer(context, builder, sig, args), kind.as_pointer())
 
 
 @intrinsic
 def load(typing: Any, column: Any, index: Any) -> Any:
+    """Four items of a float32 or int32 column, from `index` on."""
+
     def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         return builder.load(_pointer(context, builder, sig, args), align=4)
 
-    return _quad(column, types.int64), generate
+    return _quad_for(column.item)(column, types.int64), generate
 
 
 @intrinsic
@@ -129,4 +215,4 @@ def store(typing: Any, column: Any, index: Any, vector: Any) -> Any:
         builder.store(args[2], _pointer(context, builder, sig, args), align=4)
         return context.get_dummy_value()
 
-    return types.void(column, types.int64, _quad), generate
+    return types.void(column, types.int64, _quad_for(column.item)), generate

@@ -14,7 +14,7 @@ from streamctx.kernels.blend import split, weigh
 from streamctx.kernels.compiling import Entry, inline, outline
 from streamctx.kernels.layout import END_CODE, FIRST_CODE, TINY, State
 from streamctx.kernels.machine import bit_length, pick, prefetch
-from streamctx.kernels.quads import QUAD, lane, load, splat, store, summed
+from streamctx.kernels.quads import load, splat, store, summed
 from streamctx.kernels.stepping import is_known, level_mass, level_share
 from streamctx.kernels.store import Layout, view
 
@@ -73,7 +73,6 @@ REFINED = Layout(
     period=int,
     # The step in progress
     shares="f4",  # the blend's probability of each code, at code + 1
-    quads=QUAD,  # the same memory, in which classes begin at the second quad
     contexts=CONTEXT,
     forks=FORK,  # those that were mixed
     n_forks=int,
@@ -111,8 +110,8 @@ def _share_out(m: State) -> None:
     shares, entries, end = m.shares, m.entries, min(m.n_codes, FIRST_CODE + CLASSES)
     n_classes = m.n_known - is_known(m, END_CODE)
     plain = FIRST_CODE + n_classes == end == m.n_codes  # every code is a class, and is known
-    for i in range(CLASSES // 4):
-        store(m.quads, i + 1, splat(0))
+    for place in range(FIRST_CODE + 1, FIRST_CODE + 1 + CLASSES, 4):
+        store(shares, place, splat(0.0))
     spread = m.spread
     for i in range(m.n_stages):
         node, weight = m.nodes[m.levels[i].node], m.weights[i]
@@ -146,13 +145,13 @@ def _share_out(m: State) -> None:
 def _mass(m: State, node: int) -> float:
     """The blend's probability of the classes under a node."""
     height = CLASS_BITS + 1 - bit_length(node)
-    first = (node << height) - CLASSES + 4
+    first = (node << height) - CLASSES + FIRST_CODE + 1
     if height < 2:
         return m.shares[first] + m.shares[first + height] * f32(height)
-    total = splat(0)
-    for index in range(first >> 2, first + (1 << height) >> 2):
-        total = total + load(m.quads, index)
-    return lane(summed(total), 0)
+    total = splat(0.0)
+    for index in range(first, first + (1 << height), 4):
+        total = total + load(m.shares, index)
+    return summed(total)
 
 
 @inline
@@ -198,7 +197,7 @@ def predict(address: int, slot: int, code: int) -> float:
     m = view(REFINED, address)
     m.n_forks, leaf = 0, CLASSES + code - FIRST_CODE
     is_class = CLASSES <= leaf < 2 * CLASSES and is_known(m, code)
-    blend.choose_rows(m, slot)
+    blend.mix(m, slot, code)
     if is_class:
         _hash_contexts(m, slot)
         _find_buckets(m, 0, 1)

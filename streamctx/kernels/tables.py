@@ -10,7 +10,7 @@ entries, with which `top` skips most of it.
 from __future__ import annotations
 
 from streamctx.kernels.compiling import inline, outline
-from streamctx.kernels.layout import ROOT, UNKNOWN, Record, State
+from streamctx.kernels.layout import INLINE, ROOT, UNKNOWN, Record, State
 
 WIDE_BITS = 7
 GROUP_BITS = 4
@@ -122,7 +122,7 @@ def _widen(m: State, node: Record) -> None:
 
 @outline
 def insert(m: State, node: Record, code: int) -> int:
-    """Make sure that the node has the successor. Returns its entry, or -1 if it is inline.
+    """Make sure that the node has the successor. Returns its entry, or INLINE.
 
     This takes at most `block_size(node.bits + 1)` new entries.
     """
@@ -136,7 +136,7 @@ def insert(m: State, node: Record, code: int) -> int:
             return index
     elif node.last == code or node.last == UNKNOWN:
         node.last = code
-        return -1
+        return INLINE
     _widen(m, node)
     index = probe(m, node, code)[0]
     m.entries[index].symbol = code
@@ -144,14 +144,17 @@ def insert(m: State, node: Record, code: int) -> int:
 
 
 @inline
-def add(m: State, node: Record, index: int, amount: float) -> None:
-    """Count a successor, given what `insert` returned for it."""
-    if index < 0:
-        node.distinct = 1
-    else:
-        entry = m.entries[index]
-        node.distinct += entry.count == 0
-        entry.count += amount
+def add_again(m: State, node: Record, index: int, amount: float) -> None:
+    """`add`, for a successor that is already among the node's `distinct`."""
+    if index >= 0:
+        m.entries[index].count += amount
         if node.bits >= WIDE_BITS:
             raise_peaks(m, node, index)
     node.total += amount
+
+
+@inline
+def add(m: State, node: Record, index: int, amount: float) -> None:
+    """Count a successor, given what `insert` returned for it."""
+    node.distinct += (node.total if index == INLINE else m.entries[index].count) == 0
+    add_again(m, node, index, amount)

@@ -13,7 +13,7 @@ from __future__ import annotations
 
 from streamctx.kernels import tables
 from streamctx.kernels.compiling import inline, outline
-from streamctx.kernels.layout import END_CODE, ROOT, UNKNOWN, Record, State
+from streamctx.kernels.layout import ABSENT, END_CODE, INLINE, ROOT, UNKNOWN, Record, State
 from streamctx.kernels.machine import call_void, pick, prefetch
 
 
@@ -57,14 +57,14 @@ def _read_levels(m: State, code: int) -> bool:
             symbol = entry.symbol
             count, repeats, after = entry.count, entry.repeats, entry.after
         else:
-            index, tries, symbol = -1, 0, node.last
+            index, tries, symbol = INLINE, 0, node.last
             count, repeats, after = node.total, node.repeats, node.link
         if symbol == code:
             level.entry, level.count, level.repeats, level.after = index, count, repeats, after
             n_counted += count > 0
             prefetch(nodes, after)
         else:
-            level.entry, level.count, level.repeats, level.after = -2, 0.0, 0.0, ROOT
+            level.entry, level.count, level.repeats, level.after = ABSENT, 0.0, 0.0, ROOT
             doubled += pick(
                 tables.has_room(node, symbol, tries), 0, tables.block_size(node.bits + 1)
             )
@@ -103,10 +103,11 @@ def _new_node(m: State, parent: int, depth: int) -> None:
 
 
 @inline
-def _plan_edges(m: State) -> tuple[int, int]:
+def _plan_edges(m: State) -> tuple[int, int, int]:
     """Point each level's `after` at the node of its context + the code, adding at most two.
 
-    Returns the node that must be cut and its new parent, or two zeros.
+    Returns the first level whose edge changed; and the node that must be cut and its new parent,
+    or two zeros.
     """
     nodes, levels = m.nodes, m.levels
     top = deepest = m.n_levels - 1
@@ -116,6 +117,7 @@ def _plan_edges(m: State) -> tuple[int, int]:
     while known >= 0 and levels[known].after == ROOT:
         known -= 1
     parent = lower = upper = ROOT
+    changed = known + 1
     if known >= 0:
         parent = int(levels[known].after)
         target = nodes[parent]
@@ -123,10 +125,10 @@ def _plan_edges(m: State) -> tuple[int, int]:
         if target.depth > depth and nodes[target.parent].depth < depth:
             lower, upper = parent, m.n_nodes
             _new_node(m, target.parent, depth)
-            parent, i = upper, known
-            while i >= 0 and levels[i].after == lower:
-                levels[i].after = upper
-                i -= 1
+            parent = upper
+            while changed and levels[changed - 1].after == lower:
+                changed -= 1
+                levels[changed].after = upper
     if known < top:
         leaf, depth = parent, min(nodes[levels[top].node].depth + 1, m.max_depth)
         if depth > nodes[parent].depth:
@@ -135,7 +137,7 @@ def _plan_edges(m: State) -> tuple[int, int]:
         for i in range(known + 1, top + 1):
             levels[i].after = leaf
     levels[deepest].after = levels[top].after
-    return lower, upper
+    return changed, lower, upper
 
 
 @outline
@@ -155,8 +157,8 @@ def _cut(m: State, address: int, lower: int, upper: int) -> None:
 
 
 @inline
-def _prefetch_entry(m: State, node: Record) -> None:
-    prefetch(m.entries, pick(node.bits > 0, node.link + (m.upcoming & tables.width(node) - 1), 0))
+def _prefetch_entry(m: State, node: Record, code: int) -> None:
+    prefetch(m.entries, pick(node.bits > 0, node.link + (code & tables.width(node) - 1), 0))
 
 
 @inline
@@ -165,22 +167,26 @@ def grow(m: State, address: int, code: int, amount: float) -> int:
 
     An amount of 0 adds the nodes and edges alone.
     """
-    lower, upper = (ROOT, ROOT) if code == END_CODE else _plan_edges(m)  # nothing follows an end
-    nodes, levels, entries = m.nodes, m.levels, m.entries
-    stamp, previous, n_next = m.n_seen, ROOT, 0
+    nodes, levels = m.nodes, m.levels
+    changed, lower, upper = (m.n_levels, ROOT, ROOT) if code == END_CODE else _plan_edges(m)
+    for i in range(min(changed, m.n_counted), m.n_levels):
+        level = levels[i]
+        node = nodes[level.node]
+        if level.entry == ABSENT:
+            level.entry = tables.insert(m, node, code)
+        if level.entry == INLINE:
+            node.link = level.after
+        else:
+            m.entries[level.entry].after = level.after
+        node.distinct += (level.count == 0) & (amount > 0)
+    stamp, previous, n_next, upcoming = m.n_seen, ROOT, 0, m.upcoming
     for i in range(m.n_levels):
         level = levels[i]
-        node, index, after = nodes[level.node], int(level.entry), level.after
-        if index < -1:
-            index = tables.insert(m, node, code)
-        if index < 0:
-            node.link = after
-        else:
-            entries[index].after = after
+        node, after = nodes[level.node], level.after
         if amount:
-            tables.add(m, node, index, amount)
+            tables.add_again(m, node, level.entry, amount)
             node.last, node.stamp = code, stamp
-        _prefetch_entry(m, nodes[after])
+        _prefetch_entry(m, nodes[after], upcoming)
         # The next path is the edges without their repeats. It trails this one by a level.
         levels[n_next].node = previous
         n_next += after != previous

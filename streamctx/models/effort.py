@@ -9,7 +9,6 @@ import numpy as np
 from streamctx import settings
 from streamctx.kernels import refinement
 from streamctx.kernels.layout import State
-from streamctx.kernels.quads import QUAD
 from streamctx.models import persistence
 
 MOST_COUNTERS = 1 << 21
@@ -28,7 +27,6 @@ def prepare(store: State, max_bytes: int) -> int:
     }
     for name, length in lengths.items():
         store.allot(name, length)
-    store.put("quads", store.shares.view(QUAD))
     store.period = refinement.SHORTEST_PERIOD
     return sum(getattr(store, name).nbytes for name in lengths)
 

@@ -53,18 +53,18 @@ class Predictor(TrieModel):
 
     def _prepare(self) -> int:
         store = self._store
-        for name in "stages", "masses", "parts":
-            store.allot(name, len(store.levels))
+        for name in blend.STAGES:
+            store.allot(name, len(store.levels) + 3)
         for name in "factors", "rates":
-            store.allot(name, blend.ROWS)
-        store.factors["lanes"], store.rates["lanes"] = 1, blend.START_RATE
-        store.factors["lanes"][: blend.LENGTH_ROWS] = blend.START_FACTORS
+            store.allot(name, 4 * blend.ROWS)
+        store.factors[:], store.rates[:] = 1, blend.START_RATE
+        store.factors.reshape(-1, 4)[: blend.LENGTH_ROWS] = blend.START_FACTORS
         store.nodes["stop"][0] = blend.ROOT_STOP_PRIOR - blend.STOP_PRIOR
         store.repeating = 1
         # A rate that never falls below this forgets at about the pace of the counts.
         forgetting = (self.half_life or np.inf) ** -0.5
         store.slowest = min(max(blend.SLOWEST_RATE, forgetting), blend.START_RATE)
-        size = store.factors.nbytes + store.rates.nbytes + 3 * store.stages.nbytes
+        size = store.factors.nbytes + store.rates.nbytes + len(blend.STAGES) * store.own.nbytes
         if self.effort == "high":
             size += high_effort.prepare(store, int(self.max_size * MIB))
         return size
@@ -76,21 +76,21 @@ class Predictor(TrieModel):
         blend.merge_gates(self._address, other._address, node_map)
         # AdaGrad's rate is one over the root of the evidence behind a factor.
         prior = blend.START_RATE**-2
-        ours, others = (np.maximum(s.rates["lanes"] ** -2 - prior, 0) for s in (store, theirs))
+        ours, others = (np.maximum(s.rates**-2 - prior, 0) for s in (store, theirs))
         share = others / (ours + others + 1e-3)
-        store.factors["lanes"] *= (theirs.factors["lanes"] / store.factors["lanes"]) ** share
-        store.rates["lanes"] = np.maximum((ours + others + prior) ** -0.5, store.slowest)
+        store.factors[:] *= (theirs.factors / store.factors) ** share
+        store.rates[:] = np.maximum((ours + others + prior) ** -0.5, store.slowest)
         if self.effort == "high":
             high_effort.absorb(store, theirs, np.array_equal(code_map, np.arange(len(code_map))))
 
     def _rule_state(self) -> dict[str, Any]:
-        own = {name: getattr(self._store, name)["lanes"] for name in ("factors", "rates")}
+        own = {name: getattr(self._store, name) for name in ("factors", "rates")}
         return own | (high_effort.state(self._store) if self.effort == "high" else {})
 
     def _restore_rule(self, saved: dict[str, Any]) -> None:
         store = self._store
-        persistence.refill(store.factors["lanes"], saved["factors"], 1e-5, 1e5)
-        persistence.refill(store.rates["lanes"], saved["rates"], 1e-5, 1)
+        persistence.refill(store.factors, saved["factors"], 1e-5, 1e5)
+        persistence.refill(store.rates, saved["rates"], 1e-5, 1)
         stops = store.nodes["stop"][: store.n_nodes] + blend.STOP_PRIOR
         require(stops.min() >= 0 and stops.max() <= 1, "a gate is out of range")
         if self.effort == "high":
