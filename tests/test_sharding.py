@@ -89,6 +89,19 @@ def test_trees_are_identical(threads, criterion):
     assert merged.tree.contexts == whole.tree.contexts
 
 
+def test_fractal_machines_are_given_the_same_corners(threads, monkeypatch):
+    orders, merge = [], sc.FractalMachine.merge
+
+    def spy(self, other):
+        orders.extend([self.symbols, other.symbols])
+        merge(self, other)
+
+    monkeypatch.setattr(sc.FractalMachine, "merge", spy)
+    merged = sc.learn_sharded(sc.FractalMachine(8), ["abcd" * 99, "dbca" * 99], threads)
+    assert orders == [list("abcd")] * 2
+    assert (merged.n_seen, merged.top(context="dabc")[0][0]) == (792, "d")
+
+
 def test_what_the_model_knew_counts_once_and_its_streams_go_on(threads):
     symbols, keys = sample(5)
     symbols[-1] = sc.END

@@ -28,6 +28,7 @@ SETTINGS: dict[str, tuple[type, str, str]] = {
     "max_size": (float, "MIB", "the cap on the model's memory (default: 1024)"),
     "half_life": (float, "N", "let evidence fade by half every N symbols"),
     "alphabet": (str, "SYMBOLS", "allow only these: ACGT for characters, or else a,b,c"),
+    "effort": (str, "LEVEL", "predictor: normal, or high for records, tables and signals"),
     "order": (int, "N", "markov: the length of its contexts"),
     "criterion": (str, "NAME", "tree: bic, mdl, kt, smc, prequential, context or psa"),
     "alpha": (float, "X", "tree: take the champion at this penalty"),

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from streamctx import sequences
 from streamctx.kernels.stepping import LEARN
 from streamctx.models.learner import MAX_DEPTH
 from streamctx.readers import Batch, Notes, Reader
@@ -40,8 +41,8 @@ class Shard:
         """Make an empty model learn the shard. Keys in `pasts` go on from those contexts."""
         raise NotImplementedError
 
-    def symbols_in_order(self) -> list[Symbol]:
-        """Its distinct symbols, by first arrival."""
+    def chunks(self) -> Iterator[Iterable[Symbol]]:
+        """Its symbols, unless another shard gives the same ones."""
         raise NotImplementedError
 
 
@@ -67,8 +68,9 @@ class Piece(Shard):
             model.close()
         return account
 
-    def symbols_in_order(self) -> list[Symbol]:
-        return list(dict.fromkeys(self.symbols))
+    def chunks(self) -> Iterator[Iterable[Symbol]]:
+        for chunk, _ in sequences.paired_chunks(self.symbols, None, 1 << 16):
+            yield sequences.as_list(chunk)
 
 
 @dataclass
@@ -106,11 +108,9 @@ class FileShard(Shard):
         model.metadata["reading"] = reader.state()
         return account
 
-    def symbols_in_order(self) -> list[Symbol]:
-        seen: dict[Symbol, None] = {}
+    def chunks(self) -> Iterator[Iterable[Symbol]]:
         for batch in () if self.part else self._reader().read(self.paths):
-            seen.update(dict.fromkeys(batch.symbols))
-        return list(seen)
+            yield batch.symbols
 
     def _reader(self) -> Reader:
         reader = Reader.from_state(self.reading)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import concurrent.futures
 import copy
+import itertools
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
@@ -14,7 +15,7 @@ from streamctx.readers import Reader, recipe_for
 from streamctx.readers.recipe import format_by_name
 from streamctx.sharding.cutting import file_shards, in_memory
 from streamctx.sharding.shards import Account, Piece, Shard, pasts_of
-from streamctx.symbols import Symbol
+from streamctx.symbols import Symbol, is_gap
 
 M = TypeVar("M")
 
@@ -104,8 +105,18 @@ def _is_path(item: Any) -> bool:
 
 
 def _blank(model: Any, shards: Sequence[Shard], names: list[str], executor: Executor) -> bytes:
-    """The empty model that every worker starts from."""
-    return model.clone().to_bytes()
+    """The empty model that every worker starts from.
+
+    A symbol's corner in a fractal machine goes by its first arrival, and codebooks merge best in
+    one space. So all symbols arrive here first, as contexts, which teach nothing.
+    """
+    blank = model.clone()
+    if isinstance(model, sc.FractalMachine) and model.alphabet is None:
+        found = _run(executor, _list_symbols, [(shard,) for shard in shards], names)
+        for symbol in dict.fromkeys(itertools.chain(model.symbols, *found)):
+            blank.update_many([], context=[symbol])
+        blank.close()
+    return blank.to_bytes()
 
 
 def _run(
@@ -128,6 +139,14 @@ def _run(
         for future in futures:
             future.cancel()
     return [future.result() for future in futures]
+
+
+def _list_symbols(shard: Shard) -> list[Symbol]:
+    """By first arrival."""
+    seen: dict[Symbol, None] = {}
+    for chunk in shard.chunks():
+        seen.update((each, None) for each in dict.fromkeys(chunk) if not is_gap(each))
+    return list(seen)
 
 
 def _learn(blank: bytes, shard: Shard, pasts: Mapping[Symbol, list[Symbol]]) -> _Learned:
