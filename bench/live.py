@@ -136,10 +136,11 @@ def hdfs_learning() -> None:
     }
     rows = []
     for name, detector in detectors.items():
-        recall, false = zip(*(on_a_mix(detector, normal, abnormal, seed) for seed in range(10)))
-        spans = f"{min(recall):.0%} to {max(recall):.0%}", f"{min(false):.2%} to {max(false):.2%}"
-        rows.append([name, *spans])
-    common.print_table("HDFS, still learning", ["Detector", "Recall", "False alarms"], rows)
+        recall, false = zip(*(on_a_mix(detector, normal, abnormal, seed) for seed in range(20)))
+        figures = f"{np.median(recall):.0%}", f"{min(recall):.0%}", f"{max(false):.2%}"
+        rows.append([name, *figures])
+    header = ["Detector", "Median recall", "Lowest recall", "Most false alarms"]
+    common.print_table("HDFS, still learning", header, rows)
 
 
 def next_activity() -> None:

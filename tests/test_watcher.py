@@ -243,7 +243,7 @@ def test_a_table_resumes_with_its_header_and_its_quantizer(tmp_path):
     rows = ["Prices\n", "note;price\n"]
     rows += [f'"two\nlines";{rng.random():.2f}\n'.replace(".", ",") for _ in range(300)]
     text, models = "".join(rows), []
-    for name, cuts in ("whole", [len(text)]), ("cut", [3, 10, 25, 1234, 1240, len(text)]):
+    for name, cuts in ("whole", [len(text)]), ("cut", [3, 25, 40, 1234, 1240, len(text)]):
         path, start = tmp_path / f"{name}.csv", 0
         for stop in cuts:
             with open(path, "a") as file:
