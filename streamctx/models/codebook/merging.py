@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from streamctx.kernels.codebook.counts import TRANSFER
+from streamctx.kernels.codebook.layout import EXAMPLES
 from streamctx.kernels.layout import CORE, ROOT, TINY, State
 from streamctx.models.codebook import upkeep
 from streamctx.models.codebook.book import nearest
@@ -15,33 +16,56 @@ if TYPE_CHECKING:
     from streamctx.models.fractal import FractalMachine
 
 ITERATIONS = 5
+DOUBT = 0.1  # the weight in K-means of a point that is only one example of its cell
+
+
+class Pieces(NamedTuple):
+    """A model's cells in the merged model's space: each whole, or one piece for each example."""
+
+    cells: np.ndarray
+    shares: np.ndarray  # of the cell
+    points: np.ndarray
+    weights: np.ndarray
+    examples: np.ndarray
 
 
 def absorb(model: FractalMachine, other: FractalMachine, code_map: np.ndarray) -> None:
-    """Each old cell's counts go, whole, to the new centroid nearest to its own."""
+    """Each piece's counts go to the new centroid nearest to it."""
     book, store = model._book, model._store
     if not other.n_seen:
         return
-    their_points, their_examples = book.translate(other._book, code_map)
-    points = np.concatenate([book.centroids, their_points])
-    examples = np.concatenate([book.examples, their_examples])
-    cells = np.concatenate([book.cells, other._book.cells])
-    weights = np.concatenate([_evidence(model), _evidence(other)])
-    used = weights > 0 if weights.any() else slice(1)
-    centroids, groups = _cluster(points, weights + TINY, used, book.capacity)
-
-    n_ours, ours = len(book), _take_tables(store)
-    book.extend(len(centroids))
     same_codes = np.arange(store.n_codes, dtype=np.int32)
-    _pour(model, ours, same_codes, groups[:n_ours])
-    _pour(model, other._store, code_map, groups[n_ours:])
+    ours, theirs = _pieces(model, model, same_codes), _pieces(model, other, code_map)
+    both = Pieces(*map(np.concatenate, zip(ours, theirs)))
+    records = np.concatenate([book.cells[ours.cells], other._book.cells[theirs.cells]])
+    centroids, groups = _cluster(both.points, both.weights, book.capacity)
 
-    lightest_first = np.argsort(weights, kind="stable")
-    book.examples[groups[lightest_first]] = examples[lightest_first]  # the heaviest is left
+    tables = _take_tables(store)
+    book.extend(len(centroids))
+    _pour(model, tables, same_codes, ours, groups[: len(ours.cells)])
+    _pour(model, other._store, code_map, theirs, groups[len(ours.cells) :])
+
+    lightest_first = np.argsort(both.weights, kind="stable")
+    book.examples[groups[lightest_first]] = both.examples[lightest_first]  # the heaviest is left
     for name in upkeep.HALF_LIVES:
-        book.cells[name] = np.bincount(groups, cells[name])
+        book.cells[name] = np.bincount(groups, records[name] * both.shares)
     book.put(centroids)
     store.age = book.reviewed = store.age + other._store.age
+
+
+def _pieces(model: FractalMachine, source: FractalMachine, code_map: np.ndarray) -> Pieces:
+    """A cell that new corners move by more than its own width is no longer in one place."""
+    book, old = model._book, source._book
+    centroids, examples = book.translate(old, code_map)
+    spots, shared = book.embed(examples, book.n_dims), min(book.n_dims, old.n_dims)
+    shifts = ((centroids[:, :shared] - old.centroids[:, :shared]) ** 2).sum(axis=1)
+    scattered = (examples != old.examples).any(axis=(1, 2)) & (shifts > spots.var(axis=1).sum(1))
+    cells, which = np.nonzero(scattered[:, None] | (np.arange(EXAMPLES) == 0))
+    scattered = scattered[cells]
+    shares = np.where(scattered, 1 / EXAMPLES, 1.0)
+    points = np.where(scattered[:, None], spots[cells, which], centroids[cells])
+    weights = _evidence(source)[cells] * shares * np.where(scattered, DOUBT, 1.0)
+    return Pieces(cells, shares, points, weights, examples[cells])
 
 
 def _evidence(model: FractalMachine) -> np.ndarray:
@@ -50,11 +74,11 @@ def _evidence(model: FractalMachine) -> np.ndarray:
     return masses / max(masses.sum(), TINY) * store.nodes["total"][ROOT] / store.unit
 
 
-def _cluster(
-    points: np.ndarray, weights: np.ndarray, used: np.ndarray | slice, most: int
-) -> tuple[np.ndarray, np.ndarray]:
+def _cluster(points: np.ndarray, weights: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     """At most that many centroids, and each point's. Ward's method gives K-means its start."""
-    centroids, masses = points[used], weights[used]
+    used, weights = weights >= min(weights.max(), TINY), weights + TINY
+    alike = np.unique(points[used], axis=0, return_inverse=True)[1]
+    centroids, masses, _ = _average(points[used], weights[used], alike)
     while (excess := len(centroids) - most) > 0:
         groups = _pair(centroids, masses, excess // 2 + 1)
         centroids, masses, _ = _average(centroids, masses, groups)
@@ -98,8 +122,11 @@ def _take_tables(store: State) -> State:
     return taken
 
 
-def _pour(model: FractalMachine, origin: State, code_map: np.ndarray, groups: np.ndarray) -> None:
+def _pour(
+    model: FractalMachine, origin: State, code_map: np.ndarray, pieces: Pieces, groups: np.ndarray
+) -> None:
     transfers = np.ones(1 + len(groups), TRANSFER)
-    transfers["source"], transfers["target"] = np.arange(len(transfers)), np.r_[ROOT, groups + 1]
-    transfers["given"] = model._store.unit / origin.unit
+    transfers["source"] = np.r_[ROOT, pieces.cells + 1]
+    transfers["target"] = np.r_[ROOT, groups + 1]
+    transfers["given"] = np.r_[1, pieces.shares] * (model._store.unit / origin.unit)
     upkeep.carry_out(model, transfers, origin, code_map, 0.0)
