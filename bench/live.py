@@ -137,7 +137,7 @@ def hdfs_learning() -> None:
     rows = []
     for name, detector in detectors.items():
         recall, false = zip(*(on_a_mix(detector, normal, abnormal, seed) for seed in range(20)))
-        figures = f"{np.median(recall):.0%}", f"{min(recall):.0%}", f"{max(false):.2%}"
+        figures = f"{np.median(recall):.1%}", f"{min(recall):.1%}", f"{max(false):.2%}"
         rows.append([name, *figures])
     header = ["Detector", "Median recall", "Lowest recall", "Most false alarms"]
     common.print_table("HDFS, still learning", header, rows)

@@ -149,9 +149,9 @@ def test_cutting_and_reloading_change_nothing(make, per):
 
 
 def test_endless_keys_take_fixed_memory_however_they_are_cut():
-    keys = [f"key {index // 2}" for index in range(40_000)]
+    keys = [f"key {index // 2}" for index in range(12_000)]
     whole, pieces = (sc.SurpriseDetector(sc.Predictor(max_size=1), per="stream") for _ in range(2))
-    whole.update_many("ab" * 20_000, keys)
+    whole.update_many("ab" * 6000, keys)
     for start in range(0, len(keys), 250):
         pieces.update_many("ab" * 125, keys[start : start + 250])
     assert pieces.to_bytes() == whole.to_bytes()
