@@ -128,6 +128,7 @@ CORE = Layout(
     top=int,  # the address of `mixture.top`, for `rank` to call
     # Questions and answers
     context="i4",
+    known_mass=float,  # the probability of all the known symbols
     chances="f8",
     choices="i4",
 )

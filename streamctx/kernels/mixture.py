@@ -23,11 +23,18 @@ def _weigh(m: State, address: int, slot: int) -> None:
         call_void(m.refine, (address, slot))
 
 
+@inline
+def _is_dense(m: State) -> bool:
+    """Whether questions are answered by scoring every code."""
+    return m.n_codes <= SCAN_LIMIT or m.refine != 0
+
+
 @Entry
 def weigh(address: int, slot: int) -> float:
     """Fill in the path and its weights. Returns the probability of a new symbol."""
     m = view(CORE, address)
     _weigh(m, address, slot)
+    m.known_mass = _score_all(m) if _is_dense(m) else _known_mass(m)
     return min(max(m.novel, TINY), 1.0) if m.is_open else 0.0
 
 
@@ -65,11 +72,16 @@ def _add_levels(m: State) -> None:
             chances[node.last] += weight.last
 
 
-@inline
-def _score_all(m: State) -> None:
-    """Put the probability of every code in `m.chances`. Only known ones mean anything."""
+@outline
+def _score_all(m: State) -> float:
+    """Put each known code's probability in `m.chances`. Returns their sum."""
     if not m.refine:
         _add_levels(m)
+    chances, total = m.chances, 0.0
+    for code in range(END_CODE, m.n_codes):
+        chances[code] = max(TINY, chances[code]) * is_known(m, code)
+        total += chances[code]
+    return total
 
 
 @Entry
@@ -77,15 +89,11 @@ def distribution(address: int, slot: int) -> int:
     """The known codes' probabilities, in order, at the front of `m.chances`; and how many."""
     m = view(CORE, address)
     _weigh(m, address, slot)
-    _score_all(m)
-    chances, n_known, total = m.chances, 0, 0.0
+    chances, total, n_known = m.chances, _score_all(m), 0
     for code in range(END_CODE, m.n_codes):
-        if is_known(m, code):
-            chances[n_known] = max(TINY, chances[code])
-            total += chances[n_known]
+        if chances[code]:
+            chances[n_known] = chances[code] / total
             n_known += 1
-    for index in range(n_known):
-        chances[index] /= total
     return n_known
 
 
@@ -180,11 +188,10 @@ def _search(m: State, k: int) -> None:
 
 @outline
 def _scan(m: State, k: int) -> None:
-    _score_all(m)
     n_best = 0
     for code in range(END_CODE, m.n_codes):  # the best so far never reach the code being read
         chance = m.chances[code]
-        if is_known(m, code) and (n_best < k or chance > m.chances[k - 1]):
+        if chance and (n_best < k or chance > m.chances[k - 1]):
             n_best = min(n_best + 1, k)
             _insert(m, n_best, code, chance)
 
@@ -196,11 +203,12 @@ def top(address: int, slot: int, k: int) -> int:
     k = min(k, m.n_known)
     if k:
         _weigh(m, address, slot)
-        if m.n_codes <= SCAN_LIMIT or m.refine:
+        if _is_dense(m):
+            mass = _score_all(m)
             _scan(m, k)
         else:
+            mass = _known_mass(m)
             _search(m, k)
-        mass = _known_mass(m)
         for place in range(k):
             m.chances[place] = min(max(TINY, m.chances[place]) / mass, 1.0)
     return k
@@ -212,7 +220,7 @@ def chance_of(address: int, code: int) -> float:
     m = view(CORE, address)
     if not is_known(m, code):
         return 0.0
-    return min(max(TINY, m.chances[code] if m.refine else _chance(m, code)) / _known_mass(m), 1.0)
+    return min(max(TINY, m.chances[code] if _is_dense(m) else _chance(m, code)) / m.known_mass, 1.0)
 
 
 RANKS = 3
