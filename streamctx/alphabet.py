@@ -9,24 +9,26 @@ from typing import Any
 import numpy as np
 
 from streamctx import sequences
+from streamctx.interrupts import uninterrupted
 from streamctx.kernels.layout import END_CODE, FIRST_CODE, GAP, START_CODE, SYMBOL, UNKNOWN, State
 from streamctx.snapshot import require
 from streamctx.symbols import END, START, Symbol, checked, is_gap
 
-MAX_LISTED = 10_000_000
+BYTES_LISTED = 1024  # of the cap for each listed symbol, whose counts must always fit
 OVERHEAD = 224  # bytes for a symbol's places in the dict, the lists and the columns
 
 
-def listed(alphabet: Any) -> str | tuple[Symbol, ...]:
+def listed(alphabet: Any, max_size: float) -> str | tuple[Symbol, ...]:
     """The `alphabet=` argument in a form that a snapshot gives back."""
     if isinstance(alphabet, set | frozenset):
         alphabet = sorted(alphabet, key=repr)  # a set's order changes from run to run
-    items = next(
-        sequences.paired_chunks(sequences.sliceable(alphabet, "alphabet"), None, MAX_LISTED + 1),
-        ((), None),
-    )[0]
-    if not 0 < len(items) <= MAX_LISTED:
-        raise ValueError(f"alphabet must list from 1 to {MAX_LISTED:,} symbols, or be None.")
+    most = int(max_size * 2**20) // BYTES_LISTED
+    chunks = sequences.paired_chunks(sequences.sliceable(alphabet, "alphabet"), None, most + 1)
+    items = next(chunks, ((), None))[0]
+    if not 0 < len(items) <= most:
+        raise ValueError(
+            f"alphabet must list at least 1 symbol, and with max_size={max_size} at most {most:,}."
+        )
     symbols = tuple(checked(symbol)[0] for symbol in sequences.as_list(items))
     if any(symbol is START for symbol in symbols):
         raise ValueError("alphabet cannot list START, which never arrives as a symbol.")
@@ -137,9 +139,10 @@ class Alphabet(Vocabulary):
     def _add(self, symbol: Symbol, size: int) -> int:
         store, code = self._store, len(self.symbols)
         if code >= len(self._sizes):
-            store.reserve("symbols", code + 1)
-            store.allot("chances", len(store.symbols))
-            self._sizes = store.symbols["size"]
+            with uninterrupted():
+                store.reserve("symbols", code + 1)
+                store.allot("chances", len(store.symbols))
+                self._sizes = store.symbols["size"]
         self._sizes[code] = size + OVERHEAD
         self.symbols.append(symbol)
         self.codes[symbol] = code

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from streamctx import sequences
+from streamctx.interrupts import uninterrupted
 from streamctx.kernels.layout import FIRST_SLOT, FRESH, START_CODE, STREAM, State
 from streamctx.snapshot import require
 from streamctx.symbols import Symbol, checked
@@ -86,11 +87,12 @@ class Streams:
     def reserve(self, n_slots: int) -> None:
         store = self._store
         if n_slots > len(store.streams):
-            store.reserve("rings", 2 * n_slots * store.memory)
-            records = np.zeros(2 * n_slots, STREAM)
-            records[: len(store.streams)] = store.streams
-            store.put("streams", records)
-            self._sizes, self._used = records["size"], records["used"]
+            with uninterrupted():
+                store.reserve("rings", 2 * n_slots * store.memory)
+                records = np.zeros(2 * n_slots, STREAM)
+                records[: len(store.streams)] = store.streams
+                store.put("streams", records)
+                self._sizes, self._used = records["size"], records["used"]
 
     def encode(self, keys: sequences.Chunk | None, length: int) -> np.ndarray:
         if keys is None:

@@ -333,3 +333,17 @@ def test_errors_name_their_cause(make):
     ]:
         with pytest.raises(ValueError, match=cause):
             call()
+
+
+def test_contexts_in_x_give_what_a_stream_gives_whatever_is_asked_between(make):
+    for seed in range(8):
+        rng, past = random.Random(seed), (sc.START,)
+        bare, asked, unasked = (make(**SETTINGS[seed % 2]) for _ in range(3))
+        for symbol in naive.events(seed)[0]:
+            x = {"context": past}
+            assert asked.predict_proba_one(x) == bare.predict_proba_one({})
+            rng.choice([asked.top, asked.sample])(2, context=rng.choice([past, "ba"]))
+            asked.learn_one(x, symbol), bare.learn_one({}, symbol)
+            unasked.learn_one({"context": [*past]}, symbol)
+            past += (symbol,)
+        assert asked.to_bytes() == unasked.to_bytes()

@@ -15,6 +15,7 @@ from streamctx.kernels.layout import (
     GAP,
     NODE_BYTES,
     ROOT,
+    SPARE,
     TINY,
     UNKNOWN,
     Record,
@@ -243,7 +244,8 @@ def stand(address: int, slot: int, length: int, mode: int) -> bool:
         if m.extra and lacks_room(m):
             return False
         _admit(m, newest)
-        _touch(m, stream)
+        if slot != SPARE:
+            _touch(m, stream)
     stream.used = max(stream.used, 1)
     streams.empty(m, slot)
     for i in range(length):

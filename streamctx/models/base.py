@@ -13,7 +13,6 @@ from river import base
 
 from streamctx import settings, text
 from streamctx.kernels import answers, mixture
-from streamctx.kernels.layout import SPARE
 from streamctx.kernels.stepping import LEARN, MOVE, PEEK, VISIT
 from streamctx.models import generating, merging, persistence
 from streamctx.models.learner import Learner
@@ -265,9 +264,7 @@ class Model(Snapshotted, Learner, base.Classifier):
         """Learn the next symbol `y`, after `x["context"]` or else the stream's own past."""
         if "context" in x and x["context"] is not None:
             with self._lock:
-                self._alphabet.code(y)  # refuse a bad symbol before the context leaves a trace
-                self._stand(x["context"], LEARN)
-                self._step(y, None, LEARN, SPARE)
+                self._learn_after(x["context"], y)
             return
         if not self._vetted:
             refuse_resampling()

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from streamctx.interrupts import uninterrupted
 from streamctx.kernels import mixture
 from streamctx.kernels.layout import END_CODE, FIRST_SLOT, SPARE
 from streamctx.streams import Streams
@@ -28,13 +29,15 @@ def visiting(model: Learner) -> Iterator[Streams]:
     try:
         yield Streams(store)
     finally:
-        store.put("streams", own[0])
-        store.put("rings", own[1])
-        store.clock, store.stream_bytes = own[2:]
+        with uninterrupted():
+            store.put("streams", own[0])
+            store.put("rings", own[1])
+            store.clock, store.stream_bytes = own[2:]
 
 
 def sample(model: Learner, slot: int, n: int, rng: np.random.Generator) -> list[int]:
     codes: list[int] = []
+    model._spare = None
     while len(codes) < n and codes[-1:] != [END_CODE] and model._store.n_known:
         size = min(n - len(codes), 256 + len(codes), model._chunk_size)
         drawn = np.empty(size, np.int32)

@@ -14,7 +14,7 @@ from streamctx import alphabet as alphabets
 from streamctx import sequences, settings
 from streamctx.interrupts import uninterrupted
 from streamctx.kernels import stepping
-from streamctx.kernels.layout import CORE, ENTRY_BYTES, NEVER, NODE_BYTES, SPARE, START_CODE
+from streamctx.kernels.layout import CORE, END_CODE, ENTRY_BYTES, NEVER, NODE_BYTES, SPARE, START_CODE, UNKNOWN
 from streamctx.kernels.memory import MIB
 from streamctx.kernels.stepping import DONE, DUE, LEARN, NO_ROOM, TOO_SURPRISING, VISIT
 from streamctx.kernels.store import Layout
@@ -53,8 +53,8 @@ class Learner:
         `pinned` is the most nodes that there can be of those which are never evicted.
         """
         self.by = by if by is None else checked(by, "field name")[0]
-        self.alphabet = alphabet if alphabet is None else alphabets.listed(alphabet)
         self.max_size = settings.number("max_size", max_size, 0, MAX_SIZE)
+        self.alphabet = alphabet if alphabet is None else alphabets.listed(alphabet, self.max_size)
         self.half_life = (
             half_life if half_life is None else settings.number("half_life", half_life, 1)
         )
@@ -63,6 +63,7 @@ class Learner:
         self._evicted = {"contexts": 0, "symbols": 0, "streams": 0}
         self._strikes = (-1, 0)  # the clock at the last eviction, and how many it has seen
         self._vetted = False
+        self._spare: tuple[int, tuple[Symbol, ...]] | None = None  # a clock, and SPARE's context then
         self._store = store = self._LAYOUT.new()
         self._address = store.address
         store.max_depth, store.memory = depth, max(depth, memory)
@@ -134,7 +135,7 @@ class Learner:
 
     def _attend(self) -> None:
         """Do what the status asks for. An eviction changes codes and slots."""
-        store = self._store
+        store, self._spare = self._store, None
         try:
             with uninterrupted():
                 if store.status == DUE:
@@ -173,10 +174,10 @@ class Learner:
         """One symbol, in the stream of a key or else in `slot`, whatever that takes."""
         alphabet, streams, store = self._alphabet, self._streams, self._store
         while True:
-            code = alphabet.code(symbol, mode == LEARN)
             try:
+                code = alphabet.code(symbol, mode == LEARN)
                 place = streams.slot(key) if slot is None else slot
-            except (TypeError, ValueError):
+            except BaseException:
                 alphabet.settle()
                 raise
             if not (surprise := self._advance(self._address, place, code, mode)) < 0:
@@ -198,20 +199,35 @@ class Learner:
     ) -> int:
         """Put a key's stream in `streams`, or else SPARE, at a context. Returns the slot."""
         store = self._store
-        context = sequences.sliceable(context, "context")
-        if isinstance(context, Iterator):
-            context = list(context)
+        if type(context) is not tuple:
+            context = sequences.sliceable(context, "context")
+            context = list(context) if isinstance(context, Iterator) else context
+            context = tuple(sequences.as_list(context[-store.memory :]))
+        context = context[-store.memory :]
+        # river asks, learns and asks again, each time after the context that SPARE is left at.
+        spare, self._spare = self._spare, None
+        if streams is None and spare and spare[0] == store.clock and _same(spare[1], context):
+            self._spare = spare
+            return SPARE
         while True:
             try:
                 codes = self._alphabet.encode_context(context, store.memory, mode == LEARN)
-            except (TypeError, ValueError):
+            except BaseException:
                 self._alphabet.settle()
                 raise
             store.context[: len(codes)] = codes
             slot = SPARE if streams is None else streams.slot(key)
             if stepping.stand.call(self._address, slot, len(codes), mode):
+                self._spare = None if streams or UNKNOWN in codes else (store.clock, context)
                 return slot
             self._finish(slot)
+
+    def _learn_after(self, context: Any, symbol: Symbol) -> None:
+        code = self._alphabet.code(symbol)  # a bad symbol is refused before the context is kept
+        self._stand(context, LEARN)
+        self._step(symbol, None, LEARN, SPARE)
+        if self._spare and code > END_CODE:
+            self._spare = self._store.clock, (*self._spare[1], symbol)[-self._store.memory :]
 
     def _slot(self, key: Symbol, context: Any) -> int:
         """Where to read a question's context from."""
@@ -248,6 +264,8 @@ class Learner:
                 fate = "learned" if mode == LEARN else "scored"
                 error.args = (f"{error} At position {done:,}: the {done:,} before it were {fate}.",)
             raise
+        finally:
+            self._store.status = DONE  # after Ctrl-C, no step is waiting to be tried again
 
     def _run(
         self, symbols: sequences.Chunk, keys: sequences.Chunk | None, mode: int, streams: Streams
@@ -272,3 +290,10 @@ class Learner:
             self._attend()
         done += store.status == TOO_SURPRISING
         return surprises[:done], ranks[:done]
+
+
+def _same(context: tuple[Symbol, ...], other: tuple[Any, ...]) -> bool:
+    try:
+        return context == other
+    except (TypeError, ValueError):  # an item such as pandas' NA has no truth value
+        return False

@@ -40,7 +40,7 @@ def merge(model: Model, other: Model) -> None:
                 f"The models cannot be merged: {reprlib.repr(strangers[0])} is not in the alphabet."
             )
     with uninterrupted():
-        store.budget, store.extra = NEVER, 0
+        store.budget, store.extra, model._spare = NEVER, 0, None
         try:
             code_map = _adopt_symbols(model, other)
             model._absorb(other, code_map)
