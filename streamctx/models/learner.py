@@ -14,7 +14,16 @@ from streamctx import alphabet as alphabets
 from streamctx import sequences, settings
 from streamctx.interrupts import uninterrupted
 from streamctx.kernels import stepping
-from streamctx.kernels.layout import CORE, END_CODE, ENTRY_BYTES, NEVER, NODE_BYTES, SPARE, START_CODE, UNKNOWN
+from streamctx.kernels.layout import (
+    CORE,
+    END_CODE,
+    ENTRY_BYTES,
+    NEVER,
+    NODE_BYTES,
+    SPARE,
+    START_CODE,
+    UNKNOWN,
+)
 from streamctx.kernels.memory import MIB
 from streamctx.kernels.stepping import DONE, DUE, LEARN, NO_ROOM, TOO_SURPRISING, VISIT
 from streamctx.kernels.store import Layout
@@ -63,7 +72,9 @@ class Learner:
         self._evicted = {"contexts": 0, "symbols": 0, "streams": 0}
         self._strikes = (-1, 0)  # the clock at the last eviction, and how many it has seen
         self._vetted = False
-        self._spare: tuple[int, tuple[Symbol, ...]] | None = None  # a clock, and SPARE's context then
+        self._spare: tuple[int, tuple[Symbol, ...]] | None = (
+            None  # a clock, and SPARE's context then
+        )
         self._store = store = self._LAYOUT.new()
         self._address = store.address
         store.max_depth, store.memory = depth, max(depth, memory)
