@@ -195,24 +195,25 @@ def test_a_sample_fades_as_a_stream_does():
 
 
 @pytest.mark.parametrize("method", ["update_many", "learn_sequence"])
-@pytest.mark.parametrize("alphabet", [range(1500), None])
+@pytest.mark.parametrize("alphabet", [range(1200), None])
 def test_tables_give_way_at_the_cap(method, alphabet):
     rng = np.random.default_rng(0)
-    symbols = rng.integers(2, 1500 if alphabet else 50_000, size=(30_000, 5))
+    symbols = rng.integers(2, 1200 if alphabet else 50_000, size=(30_000, 5))
     symbols[:, :2] = 0, 1
     model = sc.FractalMachine(150, max_depth=8, alphabet=alphabet, max_size=1.4)
     getattr(model, method)(symbols.ravel())
     assert model.n_bytes <= 1.4 * 2**20 and model.n_seen == symbols.size
+    assert total_counts(model).total() < 0.9 * symbols.size
     assert (model.sizes["evicted_symbols"] > 0) == (alphabet is None)
     assert sc.from_bytes(model.to_bytes()).top(context=[*symbols[-1], 0])[0][0] == 1
     assert model.score(symbols[-500:].ravel())[1::5].mean() < 1.5
 
 
-@pytest.mark.parametrize(("order", "most"), [(1, 1.03), (-1, 1.06)])
+@pytest.mark.parametrize(("order", "most"), [(range(6), 1.03), ([3, 4, 5, 2, 1, 0], 1.06)])
 def test_merging_adds_counts_and_keeps_accuracy(order, most):
     symbols = naive.markov_source(5, 90_000)
     whole, model = (sc.FractalMachine(200, alphabet=range(6)) for _ in "ab")
-    other = sc.FractalMachine(200, alphabet=[0, 1, 2, *[3, 4, 5][::order]][::order])
+    other = sc.FractalMachine(200, alphabet=order)
     whole.learn_sequence(symbols[:80_000])
     model.learn_sequence(symbols[:20_000]), other.learn_sequence(symbols[20_000:80_000])
     model.merge(other)
