@@ -205,7 +205,8 @@ def test_tables_give_way_at_the_cap(method, alphabet):
     assert model.n_bytes <= 1.4 * 2**20 and model.n_seen == symbols.size
     assert total_counts(model).total() < 0.9 * symbols.size
     assert (model.sizes["evicted_symbols"] > 0) == (alphabet is None)
-    assert sc.from_bytes(model.to_bytes()).top(context=[*symbols[-1], 0])[0][0] == 1
+    loaded = sc.from_bytes(model.to_bytes())
+    assert sum(loaded.top(context=[*row, 0])[0][0] == 1 for row in symbols[-500:]) > 450
     assert model.score(symbols[-500:].ravel())[1::5].mean() < 1.5
 
 
