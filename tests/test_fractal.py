@@ -206,7 +206,9 @@ def test_tables_give_way_at_the_cap(method, alphabet):
     assert total_counts(model).total() < 0.9 * symbols.size
     assert (model.sizes["evicted_symbols"] > 0) == (alphabet is None)
     loaded = sc.from_bytes(model.to_bytes())
-    assert sum(loaded.top(context=[*row, 0])[0][0] == 1 for row in symbols[-500:]) > 450
+    # An evicted symbol would cut a context short, so these hold only symbols that are left.
+    contexts = [[0, 1, *row, 0] for row in rng.choice(loaded.symbols[2:], (500, 3))]
+    assert sum(loaded.top(context=context)[0][0] == 1 for context in contexts) > 450
     assert model.score(symbols[-500:].ravel())[1::5].mean() < 1.5
 
 

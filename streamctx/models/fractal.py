@@ -170,8 +170,7 @@ class FractalMachine(Model):
         """The symbols that stay close ranks, and so get other corners."""
         store = self._store
         if len(code_map) > store.n_codes:
-            centroids, self._book.examples[:] = self._book.translate(self._book, code_map)
-            self._book.put(centroids)
+            self._book.recode(code_map)
             store.tape[: store.tape_length] = code_map[store.tape[: store.tape_length]]
 
     def _sample_mode(self) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 from streamctx import settings
 from streamctx.kernels.codebook import points, search
 from streamctx.kernels.codebook.layout import CELL, CENTROID, EXAMPLES, MEAN, ONE, VECTORS
-from streamctx.kernels.layout import FIRST_CODE, NEVER, State
+from streamctx.kernels.layout import FIRST_CODE, NEVER, UNKNOWN, State
 from streamctx.models.persistence import refill
 from streamctx.snapshot import require
 
@@ -94,6 +94,20 @@ class Codebook:
         self.store.n_moved = self.store.n_pending = 0
         self.reindex()
 
+    def recode(self, code_map: np.ndarray) -> None:
+        """After an eviction, move each cell with the symbols that most of its examples share.
+
+        Its other places stand for a spread of corners, which new symbols will fill as before.
+        """
+        middle = np.sort(self.examples, axis=1)[:, EXAMPLES // 2]
+        shared = 2 * (self.examples == middle[:, None]).sum(axis=1) > EXAMPLES
+        old, n_dims = middle * (shared & (code_map[middle] != UNKNOWN)), self.n_dims
+        shifts = self.embed(code_map[old], n_dims) - self.embed(old, n_dims)
+        self.vectors[..., :n_dims] = (self.vectors[..., :n_dims] + shifts[:, None]).clip(0, 1)
+        self.vectors[..., n_dims:] = 0
+        self.examples[:] = code_map[self.examples]
+        self.reindex()
+
     def reindex(self) -> None:
         step = VECTORS * self.store.stride
         search.build(self.tree.address, self.store.vectors, len(self), step, self.n_dims)
@@ -109,9 +123,8 @@ class Codebook:
 
         A centroid does not tell which symbols made it, so it moves as its examples do.
         """
-        n_dims, examples = self.n_dims, code_map[other.examples]
-        n_old = min(dimensions(len(code_map) - FIRST_CODE), other.store.stride)
-        offsets = other.vectors[:, CENTROID, :n_old] - other.embed(other.examples, n_old).mean(1)
+        n_dims, n_old, examples = self.n_dims, other.n_dims, code_map[other.examples]
+        offsets = other.centroids - other.embed(other.examples, n_old).mean(1)
         centroids = self.embed(examples, n_dims).mean(1)
         centroids[:, :n_old] += offsets[:, :n_dims]
         return centroids.clip(0, 1), examples
