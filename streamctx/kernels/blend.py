@@ -22,6 +22,7 @@ from streamctx.kernels.quads import Quad, across, floats, larger, load, quad, sm
 from streamctx.kernels.store import Layout, view
 
 f32 = np.float32
+Four = tuple[int, int, int, int]
 
 START_FACTORS = (1.0, 0.35, 0.25, 0.9)
 START_RATE, SLOWEST_RATE = 0.2, 0.004
@@ -99,36 +100,41 @@ def _factors(m: State, i: int) -> Quad:
 
 
 @inline
+def _choose_rows(m: State, i: int, nodes: Four, now: int, fade: float) -> None:
+    """For the four levels from i on."""
+    above = m.nodes[m.levels[max(i - 1, 0)].node]
+    depths, lasts = across(m.nodes, nodes, "depth"), across(m.nodes, nodes, "last")
+    shortest = quads.shifted(above.depth if i else -1, depths) + 1
+    agrees = quads.shifted(above.last if i else UNKNOWN, lasts) == lasts
+    total, distinct = (
+        across(m.nodes, nodes, "total") * fade,
+        larger(across(m.nodes, nodes, "distinct"), 1),
+    )
+    age = quads.splat(now) - across(m.nodes, nodes, "stamp") & 0x7FFFFFFF
+    deepest = quad(0, 1, 2, 3) == m.n_stages - 1 - i
+    store(m.length_rows, i, _length_row(shortest, distinct) + deepest)
+    store(m.count_rows, i, _count_row(total, distinct) + deepest)
+    store(m.recent_rows, i, _recent_row(age, across(m.nodes, nodes, "streak")) + agrees)
+
+
+@inline
 def mix(m: State, slot: int, code: int) -> None:
     """Work out each level's shares, and what they give to the code that was looked up."""
-    n_stages = m.n_stages = trie.counted_levels(m)
+    m.n_stages, fade = trie.counted_levels(m), f32(1 / m.unit)
     # A context that the trie lacks belongs to a stream that is not being learned. What the model
     # saw last is then not that stream's recent past.
-    now = m.n_seen + STALE * (m.streams[slot].length < m.streams[slot].reach)
-    fade, end = f32(1 / m.unit), n_stages - 1
-    depth, last = quads.splat(-1), quads.splat(0)
-    for i in range(0, n_stages, 4):
-        a, b = m.levels[i], m.levels[min(i + 1, end)]
-        c, d = m.levels[min(i + 2, end)], m.levels[min(i + 3, end)]
-        levels, nodes = (
-            (a, b, c, d),
-            (m.nodes[a.node], m.nodes[b.node], m.nodes[c.node], m.nodes[d.node]),
-        )
-        shortest, depth = quads.shifted(depth, across(nodes, "depth")) + 1, across(nodes, "depth")
-        agrees, last = (
-            quads.shifted(last, across(nodes, "last")) == across(nodes, "last"),
-            across(nodes, "last"),
-        )
-        total, distinct = across(nodes, "total") * fade, larger(across(nodes, "distinct"), 1)
-        age = quads.splat(now) - across(nodes, "stamp") & 0x7FFFFFFF
-        deepest = quad(0, 1, 2, 3) == end - i
-        store(m.length_rows, i, _length_row(shortest, distinct) + deepest)
-        store(m.count_rows, i, _count_row(total, distinct) + deepest)
-        store(m.recent_rows, i, _recent_row(age, across(nodes, "streak")) + agrees)
-
+    now, end = m.n_seen + STALE * (m.streams[slot].length < m.streams[slot].reach), m.n_stages - 1
+    for i in range(0, m.n_stages, 4):
+        _, b, c, d = levels = i, min(i + 1, end), min(i + 2, end), min(i + 3, end)
+        nodes = m.levels[i].node, m.levels[b].node, m.levels[c].node, m.levels[d].node
+        _choose_rows(m, i, nodes, now, fade)
         factors = _factors(m, i), _factors(m, i + 1), _factors(m, i + 2), _factors(m, i + 3)
         per_repeat, per_seen, to_last, passed = quads.transposed(*factors)
-        repeats, seen, per_repeat = across(nodes, "repeats"), floats(distinct), per_repeat * fade
+        repeats, seen, per_repeat = (
+            across(m.nodes, nodes, "repeats"),
+            floats(across(m.nodes, nodes, "distinct")),
+            per_repeat * fade,
+        )
         to_last = to_last * ((repeats * fade + seen) * LAST_SLOPE + 1)
         passed = passed * (seen + 1)
         scale = quads.splat(1.0) / (per_repeat * repeats + per_seen * seen + (to_last + passed))
@@ -137,13 +143,16 @@ def mix(m: State, slot: int, code: int) -> None:
         store(m.to_last, i, to_last * scale)
         store(m.passed, i, passed * scale)
 
-        count, stop = across(levels, "count") * fade, across(nodes, "stop") + STOP_PRIOR
-        own = (
-            per_repeat * across(levels, "repeats")
-            + per_seen * (count > 0)
-            + to_last * (last == code)
+        count, stop = (
+            across(m.levels, levels, "count") * fade,
+            across(m.nodes, nodes, "stop") + STOP_PRIOR,
         )
-        per_count = stop / (total + STOP_STRENGTH)
+        own = (
+            per_repeat * across(m.levels, levels, "repeats")
+            + per_seen * (count > 0)
+            + to_last * (across(m.nodes, nodes, "last") == code)
+        )
+        per_count = stop / (across(m.nodes, nodes, "total") * fade + STOP_STRENGTH)
         store(m.own, i, own * scale + TINY)  # an underflow would turn the factors to NaN
         store(m.going, i, quads.splat(1.0) - stop)
         store(m.per_count, i, per_count)

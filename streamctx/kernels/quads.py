@@ -138,19 +138,19 @@ def float_bits(typing: Any, values: Any) -> Any:
 
 
 @intrinsic(prefer_literal=True)
-def across(typing: Any, records: Any, name: Any) -> Any:
-    """One field of each of four records."""
-    field = records.dtype.typeof(name.literal_value)
+def across(typing: Any, column: Any, indices: Any, name: Any) -> Any:
+    """One field of the records at four indices."""
+    field = column.item.typeof(name.literal_value)
 
     def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        get = context.get_getattr(records.dtype, name.literal_value)
-        items = cgutils.unpack_tuple(builder, args[0])
-        values = [get(context, builder, records.dtype, item, name.literal_value) for item in items]
-        return _vector(
-            builder, [context.cast(builder, v, field, sig.return_type.item) for v in values]
-        )
+        get, values = context.get_getattr(column.item, name.literal_value), []
+        for index in cgutils.unpack_tuple(builder, args[1]):
+            record = item_pointer(context, builder, sig, (args[0], index))
+            value = get(context, builder, column.item, record, name.literal_value)
+            values.append(context.cast(builder, value, field, sig.return_type.item))
+        return _vector(builder, values)
 
-    return _quad_for(field)(records, name), generate
+    return _quad_for(field)(column, types.UniTuple(types.int64, 4), name), generate
 
 
 @intrinsic
@@ -161,11 +161,13 @@ def lane(typing: Any, vector: Any, index: Any) -> Any:
 
 
 @intrinsic
-def shifted(typing: Any, earlier: Any, vector: Any) -> Any:
-    """Each lane's predecessor. The first lane's is the last of `earlier`."""
-    return vector(vector, vector), lambda context, builder, sig, args: _shuffle(
-        builder, *args, [3, 4, 5, 6]
-    )
+def shifted(typing: Any, first: Any, vector: Any) -> Any:
+    """A number, and then the first three lanes."""
+
+    def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        return _shuffle(builder, _vector(builder, [args[0]] * 4), args[1], [0, 4, 5, 6])
+
+    return vector(vector.item, vector), generate
 
 
 @intrinsic

@@ -171,6 +171,8 @@ def advance(address: int, slot: int, code: int, mode: int) -> float:
         m.surprise = np.nan
     else:
         probability = _probability(m, address, slot, code)
+        if m.upcoming:
+            trie.prefetch_next(m)
         if not resumed:  # making room must not change the answer
             m.surprise = 0.0 - math.log2(min(max(TINY, probability), 1.0)) if m.scoring else 0.0
             if m.surprise > m.limit:
@@ -215,7 +217,10 @@ def run(
     """Call `advance`, at the address `step`, until the status changes. Returns the steps taken."""
     m = view(CORE, address)
     for i in range(len(codes)):
-        slot, m.upcoming = slots[i], codes[min(i + 1, len(codes) - 1)]
+        slot, m.upcoming = (
+            slots[i],
+            codes[i + 1] if i + 1 < len(codes) and slots[i + 1] == slots[i] else 0,
+        )
         if i + 8 < len(codes) and slots[i + 8] != slot:  # other streams' misses can overlap
             prefetch(m.streams, slots[i + 8])
             prefetch(m.nodes, m.streams[slots[i + 4]].node)

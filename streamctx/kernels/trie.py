@@ -157,8 +157,12 @@ def _cut(m: State, address: int, lower: int, upper: int) -> None:
 
 
 @inline
-def _prefetch_entry(m: State, node: Record, code: int) -> None:
-    prefetch(m.entries, pick(node.bits > 0, node.link + (code & tables.width(node) - 1), 0))
+def prefetch_next(m: State) -> None:
+    """A while after `look_up`, the next path's nodes are here: start loading their entries."""
+    nodes, levels, entries, code = m.nodes, m.levels, m.entries, m.upcoming
+    for i in range(2, m.n_counted):
+        node = nodes[levels[i].after]
+        prefetch(entries, pick(node.bits > 0, node.link + (code & tables.width(node) - 1), 0))
 
 
 @inline
@@ -179,14 +183,13 @@ def grow(m: State, address: int, code: int, amount: float) -> int:
         else:
             m.entries[level.entry].after = level.after
         node.distinct += (level.count == 0) & (amount > 0)
-    stamp, previous, n_next, upcoming = m.n_seen, ROOT, 0, m.upcoming
+    stamp, previous, n_next = m.n_seen, ROOT, 0
     for i in range(m.n_levels):
         level = levels[i]
         node, after = nodes[level.node], level.after
         if amount:
             tables.add_again(m, node, level.entry, amount)
             node.last, node.stamp = code, stamp
-        _prefetch_entry(m, nodes[after], upcoming)
         # The next path is the edges without their repeats. It trails this one by a level.
         levels[n_next].node = previous
         n_next += after != previous
