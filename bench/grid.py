@@ -32,7 +32,6 @@ OPTIONS = {
     "Fractal": "fractal",
 }
 N = 200_000
-SECONDS = 0.05  # spent on each run of single calls
 
 
 def phrases(n, size, seed=0):
@@ -62,15 +61,13 @@ def inputs():
 
 def per_call(call, pairs):
     """The median of three runs, each on pairs that the model has not had."""
-    pairs, runs = iter(pairs), []
-    call(*next(pairs))
-    for _ in range(3):
-        n_calls, began = 0, time.process_time()
-        while n_calls < 6000 and time.process_time() - began < SECONDS:
-            for _, pair in zip(range(20), pairs):
-                call(*pair)
-                n_calls += 1
-        runs += [(time.process_time() - began) / n_calls] if n_calls else []
+    call(*pairs[0])
+    size, runs = min(len(pairs) // 3, 3000), []
+    for start in range(0, 3 * size, size):
+        part, began = pairs[start + 1 : start + size], time.process_time()
+        for pair in part:
+            call(*pair)
+        runs.append((time.process_time() - began) / len(part))
     return np.median(runs)
 
 

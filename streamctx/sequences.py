@@ -127,12 +127,15 @@ def _look_up(items: Any, table: dict[Any, int], otherwise: Callable[[Any], int])
     except TypeError:  # one is unhashable; `otherwise` will say so
         numbers = np.full(len(items), _MISSING, np.int32)
     missing = np.flatnonzero(numbers == _MISSING).tolist()
-    found: list[int] = []
-    try:
+    try:  # an item that comes again is in the table by then
+        found = [table.get(items[index]) or otherwise(items[index]) for index in missing]
+    except (TypeError, ValueError):
         for index in missing:
-            found.append(otherwise(items[index]))
-    except (TypeError, ValueError) as error:
-        raise BadItem(missing[len(found)], error) from None
+            try:
+                otherwise(items[index])
+            except (TypeError, ValueError) as error:
+                raise BadItem(index, error) from None
+        raise
     if missing:
         numbers[missing] = found
     return numbers

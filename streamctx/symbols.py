@@ -12,6 +12,7 @@ Symbol: TypeAlias = Any
 
 MAX_SYMBOL_BYTES = 1 << 20
 MAX_NESTING = 32
+_FLOATS = (float, np.floating)
 
 
 class Mark(enum.Enum):
@@ -33,7 +34,7 @@ START, END = Mark.START, Mark.END
 
 def is_gap(value: object) -> bool:
     """None, NaN, and the missing value of pandas' nullable columns."""
-    if isinstance(value, float | np.floating):
+    if isinstance(value, _FLOATS):
         return bool(value != value)
     return value is None or type(value).__name__ == "NAType"
 
@@ -46,7 +47,7 @@ def checked(value: object, role: str = "symbol") -> tuple[Symbol, int]:
     """
     if type(value) is str and value.isascii():
         plain, size = value, 56 + len(value)
-    elif isinstance(value, Mark):
+    elif type(value) is Mark:
         return value, 0
     else:
         plain, size = _plain(value, role, MAX_NESTING)

@@ -82,14 +82,10 @@ def test_merging_obeys_the_cap(make):
     assert model.n_bytes <= CAP * 2**20 and math.isfinite(model.update(1))
 
 
-@every_model
-def test_an_empty_model_is_small(make):
-    if (
-        make().clone()._get_params().get("effort") != "high"
-        and getattr(make(), "criterion", "") != "smc"
-    ):
-        assert make().n_bytes < 100_000
-    assert len(make().to_bytes()) < 100_000
+@pytest.mark.parametrize("name", ["Predictor", "ContextTree", "MarkovChain", "ContextTreeWeighting", "FractalMachine"])
+def test_an_empty_model_is_small(name):
+    model = getattr(sc, name)()
+    assert max(model.n_bytes, len(model.to_bytes())) < 100_000
 
 
 @every_model

@@ -225,7 +225,7 @@ def _train_factors(m: State, code: int) -> None:
 @outline
 def _scale_repeats(m: State, node: Record, factor: float) -> None:
     node.repeats *= factor
-    for index in range(node.link, node.link + tables.width(node) * (node.bits > 0)):
+    for index in range(node.link, node.link + tables.block_size(node.bits) * (node.bits > 0)):
         m.entries[index].repeats *= factor
 
 

@@ -35,7 +35,7 @@ def grown(array: np.ndarray, length: int, ceiling: int) -> np.ndarray:
     """Move an array into one of at least `length` items, reserving up to `ceiling` bytes."""
     size = length * array.itemsize
     if 2 * size <= _SMALL:
-        size *= 2
+        size = min(4 * size, _SMALL)
     else:
         rung = 16 * MIB if size <= 16 * MIB else max(1024 * MIB, 2 * size)
         size = max(min(rung, ceiling), size + size // 2)

@@ -121,4 +121,6 @@ def derive_repeats(address: int) -> None:
         for place in range(node.link, node.link + tables.width(node) * (node.bits > 0)):
             m.entries[place].repeats = max(repeats[place], 0.0) if m.entries[place].count else 0.0
             total += m.entries[place].repeats
+            if node.bits >= tables.WIDE_BITS:
+                tables.raise_peaks(m, node, place)
         node.repeats = total

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamctx.kernels import streams, tables, trie
 from streamctx.kernels.compiling import Entry, inline, kernel, outline
-from streamctx.kernels.layout import CORE, END_CODE, FRESH, SPARE, TINY, UNKNOWN, State
+from streamctx.kernels.layout import CORE, END_CODE, FRESH, GAP, SPARE, TINY, UNKNOWN, Record, State
 from streamctx.kernels.machine import call_int, call_void
 from streamctx.kernels.stepping import is_known, level_mass, level_share
 from streamctx.kernels.store import view
@@ -118,72 +118,81 @@ def _insert(m: State, k: int, code: int, chance: float) -> None:
 
 @outline
 def _offer(m: State, k: int, code: int) -> None:
+    for place in range(k):
+        if m.choices[place] == code:
+            return
     chance = _chance(m, code)
     if is_known(m, code) and chance > m.chances[k - 1]:
-        for place in range(k):
-            if m.choices[place] == code:
-                return
         _insert(m, k, code, chance)
 
 
 @inline
-def _peak(m: State, i: int) -> float:
-    """The most that level i gives to any code but its last."""
-    node, weight = m.nodes[m.levels[i].node], m.weights[i]
-    if not node.bits:
-        return 0.0
-    count = node.total
-    if node.bits >= tables.WIDE_BITS:
-        count = m.entries[node.link + tables.width(node) + 1].count
-    return (weight.count + weight.repeat) * count + weight.seen
+def _share(m: State, i: int, entry: Record) -> float:
+    """What level i gives an entry, "last" aside. For a peak, the most under it."""
+    return level_share(m, i, GAP, entry.count, entry.repeats)
 
 
 @outline
-def _search_level(m: State, k: int, i: int, others: float) -> None:
-    """Offer each code of level i that could be among the best with `others` added to it."""
-    node, weight = m.nodes[m.levels[i].node], m.weights[i]
-    slope, base = weight.count + weight.repeat, others + weight.seen  # repeats <= count
-    size = tables.width(node)
-    groups = size >> tables.GROUP_BITS if node.bits >= tables.WIDE_BITS else 1
-    position = 1
+def _search_wide(m: State, k: int, i: int, reserved: float, part: float) -> float:
+    """Offer each code that gets more from level i than a part of (k-th best - reserved).
+
+    Returns the most that the level can give to a code that was not offered.
+    """
+    node = m.nodes[m.levels[i].node]
+    peaks, groups = node.link + tables.width(node), tables.width(node) >> tables.GROUP_BITS
+    position, most = 1, 0.0
     while position:  # through the tree of peaks, depth first
-        peak = m.entries[node.link + size + position].count if groups > 1 else node.total
-        if peak and (base + slope * peak) * (1 - 1e-12) > m.chances[k - 1]:
-            if position < groups:
-                position *= 2
-                continue
-            first = node.link + (position - groups) * (size // groups)
-            for index in range(first, first + size // groups):
-                entry = m.entries[index]
-                if entry.count and base + slope * entry.count > m.chances[k - 1]:
-                    _offer(m, k, entry.symbol)
+        allowed = part * (m.chances[k - 1] - reserved) * (1 + 1e-12)  # ties need not be offered
+        share = _share(m, i, m.entries[peaks + position])
+        if share <= allowed:
+            most = max(most, share)
+        elif position < groups:
+            position *= 2
+            continue
+        else:
+            first = node.link + (position - groups << tables.GROUP_BITS)
+            for index in range(first, first + (1 << tables.GROUP_BITS)):
+                share = _share(m, i, m.entries[index])
+                if share > allowed:
+                    _offer(m, k, m.entries[index].symbol)
+                else:
+                    most = max(most, share)
         while position & 1:
             position >>= 1
         position += position > 0
+    return most
 
 
 @outline
 def _search(m: State, k: int) -> None:
     """Find the best k without scoring every code.
 
-    A code is looked for at the deepest level that has it, where the levels above can add no more
-    than their peaks.
+    Narrow levels offer all their codes. The wide ones divide the k-th best probability among them,
+    so a code that none of them offers cannot pass it.
     """
     for place in range(k):
         m.chances[place], m.choices[place] = -1.0, UNKNOWN
-    for i in range(m.n_levels):
-        _offer(m, k, m.nodes[m.levels[i].node].last)
-    code = END_CODE
-    while m.chances[k - 1] < 0 and code < m.n_codes:
-        _offer(m, k, code)
-        code += 1
+    shallowest = m.n_levels
     for i in range(m.n_levels - 1, -1, -1):
-        weight = m.weights[i]
-        if m.nodes[m.levels[i].node].bits and (weight.count or weight.seen):
-            others = m.spread
-            for above in range(i):
-                others += _peak(m, above)
-            _search_level(m, k, i, others)
+        node = m.nodes[m.levels[i].node]
+        if level_mass(m, i):
+            _offer(m, k, node.last)
+            if node.bits >= tables.WIDE_BITS:
+                shallowest = i
+            elif node.bits:
+                for index in range(node.link, node.link + tables.width(node)):
+                    if m.entries[index].count:
+                        _offer(m, k, m.entries[index].symbol)
+    for code in range(END_CODE, min(END_CODE + 2 * k, m.n_codes)):  # early codes tend to be common
+        _offer(m, k, code)
+    for code in range(END_CODE + 2 * k, m.n_codes):
+        if m.chances[k - 1] >= 0:
+            break
+        _offer(m, k, code)
+    reserved = m.spread
+    for i in range(m.n_levels - 1, shallowest - 1, -1):
+        if m.nodes[m.levels[i].node].bits >= tables.WIDE_BITS:
+            reserved += _search_wide(m, k, i, reserved, 1.0 if i == shallowest else 0.6)
 
 
 @outline

@@ -3,8 +3,8 @@
 A symbol's first probe is its code modulo the block's size. Codes are given in order of arrival,
 so common symbols mostly sit there, and the place can be prefetched before the block is read.
 
-A wide block is followed by its peaks: a binary tree of the largest count under each group of
-entries, with which `top` skips most of it.
+A wide block is followed by its peaks: a binary tree of the largest count and repeats under each
+group of entries, with which `top` skips most of it.
 """
 
 from __future__ import annotations
@@ -89,11 +89,14 @@ def new_block(m: State, node: Record, bits: int) -> None:
 
 @outline
 def raise_peaks(m: State, node: Record, index: int) -> None:
-    """Note the count of an entry of a wide block."""
-    count, peaks = m.entries[index].count, node.link + width(node)
+    """Note the count and repeats of an entry of a wide block."""
+    entry, peaks = m.entries[index], node.link + width(node)
     position = (width(node) + index - node.link) >> GROUP_BITS
-    while position and m.entries[peaks + position].count < count:
-        m.entries[peaks + position].count = count
+    while position:
+        peak = m.entries[peaks + position]
+        if peak.count >= entry.count and peak.repeats >= entry.repeats:
+            break
+        peak.count, peak.repeats = max(peak.count, entry.count), max(peak.repeats, entry.repeats)
         position >>= 1
 
 

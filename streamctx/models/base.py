@@ -292,8 +292,8 @@ class Model(Snapshotted, Learner, base.Classifier):
             return "No context has counts yet."
         rows = [("weight", "context", "seen", "followed by")]
         for item in evidence[:1] + [item for item in evidence[1:8] if item.weight >= 0.005]:
-            counts = ", ".join(f"{text.show(s)}: {n:,.10g}" for s, n in item.counts.items())
-            cells = f"{item.weight:.1%}", text.show_context(item.context), f"{item.total:,.10g}"
+            counts = ", ".join(f"{text.show(s)}: {_rounded(n)}" for s, n in item.counts.items())
+            cells = f"{item.weight:.1%}", text.show_context(item.context), _rounded(item.total)
             rows.append((*cells, counts))
         guesses = ", ".join(f"{text.show(symbol)} {chance:.1%}" for symbol, chance in best)
         return f"Next: {guesses}\n{text.table(rows, '><><')}"
@@ -332,7 +332,7 @@ class Model(Snapshotted, Learner, base.Classifier):
     def n_bytes(self) -> int:
         """Memory in use. It never passes `max_size`."""
         with self._lock:
-            return self._fixed_bytes + self._used_bytes()
+            return self._fixed_bytes - self._unfilled_bytes() + self._used_bytes()
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -351,6 +351,10 @@ class Model(Snapshotted, Learner, base.Classifier):
     def _sample_mode(self) -> Any:
         """A context manager around `learn_sequence`."""
         return contextlib.nullcontext()
+
+    def _unfilled_bytes(self) -> int:
+        """How much of what `_prepare` set aside is not yet needed, and takes no memory."""
+        return 0
 
     def _name(self, node: int, past: tuple[Symbol, ...]) -> tuple[Symbol, ...]:
         """The context that a node on a stream's path stands for: the shortest of them."""
@@ -433,3 +437,7 @@ def _joined(pieces: Iterator[tuple[np.ndarray, np.ndarray]], symbols: Any) -> np
         joined[done : done + len(surprises)] = surprises
         done += len(surprises)
     return joined[:done]
+
+
+def _rounded(count: float) -> str:
+    return f"{count:,.0f}" if count >= 100 or count.is_integer() else f"{count:.3g}"

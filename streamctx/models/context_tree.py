@@ -186,6 +186,9 @@ class ContextTree(TrieModel):
             store.allot("trail", int(length) + 1)
         return store.losses.nbytes + store.trail.nbytes
 
+    def _unfilled_bytes(self) -> int:
+        return self._store.trail[self._store.n_trailed :].nbytes
+
     def _trail(self) -> np.ndarray:
         """The events that `smc` keeps, oldest first."""
         trail, n_trailed = self._store.trail, self._store.n_trailed

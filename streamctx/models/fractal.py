@@ -154,7 +154,11 @@ class FractalMachine(Model):
         most_symbols = int(self.max_size * MIB) // alphabets.OVERHEAD
         stride = book.dimensions(most_symbols if store.is_open else store.n_codes - FIRST_CODE)
         self._book: book.Codebook = book.Codebook(store, self.n_contexts, stride, self.contraction)
-        return self._book.n_bytes
+        self._full_bytes: int = self._book.n_bytes
+        return self._full_bytes
+
+    def _unfilled_bytes(self) -> int:
+        return self._full_bytes * (self.n_contexts - len(self._book)) // self.n_contexts
 
     def _due(self) -> int:
         store = self._store

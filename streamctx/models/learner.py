@@ -106,8 +106,8 @@ class Learner:
     def _plant(self) -> None:
         """The root, and the node of (START,)."""
         store = self._store
-        store.allot("nodes", 16)
-        store.allot("entries", 16)
+        store.allot("nodes", 128)
+        store.allot("entries", 256)
         store.start = min(store.max_depth, 1)
         store.n_nodes = store.start + 1
         if store.start:

@@ -64,7 +64,7 @@ class History(Snapshotted, base.Transformer):
 
     def _key(self, x: dict[Any, Any]) -> Symbol:
         key = None if self.by is None else settings.field(x, self.by, "by")
-        return None if key is None else checked(key, "key")[0]
+        return key if key is None or type(key) in (str, int) else checked(key, "key")[0]
 
     def _move(self, key: Symbol, symbol: Symbol) -> None:
         if symbol is START:
@@ -72,14 +72,19 @@ class History(Snapshotted, base.Transformer):
         if symbol is END:
             self.close(key)
             return
-        added = () if is_gap(symbol) else (checked(symbol)[0],)
-        entry = self._pasts.use(key, (START,))
-        past = entry.value
-        n_dropped = max(len(past) + 1 - self.depth, 0) if added else len(past)
-        entry.value = past[n_dropped:] + added
-        self._pasts.charge(entry, _size(added) - _size(past[:n_dropped]))
-        for _ in self._pasts.evict():
-            pass
+        if is_gap(symbol):
+            entry = self._pasts.use(key, (START,))
+            change, entry.value = -_size(entry.value), ()
+        else:
+            symbol, size = checked(symbol)
+            entry, change = self._pasts.use(key, (START,)), 8 + size
+            past = entry.value
+            if len(past) == self.depth:
+                change, past = change - _size(past[:1]), past[1:]
+            entry.value = (*past, symbol)
+        self._pasts.charge(entry, change)
+        if self._pasts.excess > 0:
+            list(self._pasts.evict())
 
     def _state(self) -> dict[str, Any]:
         return {"settings": self._get_params(), "pasts": self._pasts.state()}

@@ -32,24 +32,31 @@ class Codebook:
     def __init__(self, store: State, capacity: int, stride: int, contraction: float) -> None:
         self.store, self.capacity, self.reviewed = store, capacity, 0
         store.stride = stride
-        each = {"vectors": VECTORS * stride, "examples": EXAMPLES * store.memory}
-        for name, length in {"cells": 1, "moved": 1, **each}.items():
-            store.allot(name, capacity * length)
+        self._widths = {"cells": 1, "moved": 1, "vectors": VECTORS * stride, "examples": EXAMPLES * store.memory}
         store.allot("window", store.memory)
         shares = (1 - contraction) * contraction ** np.arange(store.memory)[::-1]
         store.put("pulls", np.minimum(shares * ONE, ONE - 1024).astype(np.int64))
-        self.tree = search.new_tree(capacity, stride)
-        store.index = self.tree.address
         self.extend(1)
-        self.reindex()
 
     @property
     def n_bytes(self) -> int:
         """The most that it can come to take, counts aside."""
+        cell = sum(getattr(self.store, name).itemsize * n for name, n in self._widths.items())
+        tree = search.new_tree(self.capacity, self.store.stride)
+        return self.capacity * cell + sum(getattr(tree, name).nbytes for name in search.TREE.columns)
+
+    def reserve(self, n_cells: int) -> None:
+        """Make room for that many cells, or for all that there can be."""
         store = self.store
-        columns = [store.cells, store.moved, store.vectors, store.examples]
-        columns += [getattr(self.tree, name) for name in search.TREE.columns]
-        return sum(column.nbytes for column in columns)
+        if len(store.cells) < min(n_cells, self.capacity):
+            room = min(2 * n_cells, self.capacity)
+            for name, width in self._widths.items():
+                old = getattr(store, name)
+                store.allot(name, room * width)
+                getattr(store, name)[: len(old)] = old
+            self.tree = search.new_tree(room, store.stride)
+            store.index = self.tree.address
+            self.reindex()
 
     def __len__(self) -> int:
         return self.store.n_nodes - 1
@@ -65,7 +72,7 @@ class Codebook:
     @property
     def vectors(self) -> np.ndarray:
         """By cell, vector and dimension, unused dimensions included."""
-        return self.store.vectors.reshape(self.capacity, VECTORS, -1)[: len(self)]
+        return self.store.vectors.reshape(-1, VECTORS, self.store.stride)[: len(self)]
 
     @property
     def centroids(self) -> np.ndarray:
@@ -74,7 +81,7 @@ class Codebook:
     @property
     def examples(self) -> np.ndarray:
         """By cell, example and place in the window."""
-        return self.store.examples.reshape(self.capacity, EXAMPLES, -1)[: len(self)]
+        return self.store.examples.reshape(-1, EXAMPLES, self.store.memory)[: len(self)]
 
     def extend(self, n_cells: int) -> None:
         """Add nodes without counts until that many cells have one."""
@@ -84,6 +91,7 @@ class Codebook:
         added.view(np.uint8)[:] = 0
         added["depth"] = 1
         store.n_nodes = n_cells + 1
+        self.reserve(n_cells)
 
     def put(self, centroids: np.ndarray) -> None:
         """Move every centroid. This ends the mini-batch and the trial splits."""
@@ -138,6 +146,7 @@ class Codebook:
     def restore(self, saved: dict[str, Any]) -> None:
         store = self.store
         require(0 < len(self) <= self.capacity, "its centroids are too many or too few")
+        self.reserve(len(self))
         store.age = settings.whole("age", saved["age"], 0, NEVER // 2)
         self.reviewed = settings.whole("reviewed", saved["reviewed"], 0, store.age)
         store.n_pending = settings.whole("n_pending", saved["n_pending"], 0, store.batch_size - 1)

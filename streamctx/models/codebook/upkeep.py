@@ -49,6 +49,7 @@ def review(model: FractalMachine) -> None:
 def _rearrange(model: FractalMachine) -> None:
     book, store = model._book, model._store
     n_free = min(book.capacity - len(book), (store.budget - model._used_bytes()) // NODE_BYTES)
+    book.reserve(2 * len(book))  # every cell may split
     appraisals, transfers = np.empty(len(book), APPRAISAL), np.empty(len(book), counts.TRANSFER)
     appraise(store.address, SHORT_TRIAL if n_free > 0 else LONG_TRIAL, appraisals)
     rankings = np.argsort([-appraisals["gain"], appraisals["cost"]], kind="stable")
