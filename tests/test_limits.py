@@ -82,7 +82,9 @@ def test_merging_obeys_the_cap(make):
     assert model.n_bytes <= CAP * 2**20 and math.isfinite(model.update(1))
 
 
-@pytest.mark.parametrize("name", ["Predictor", "ContextTree", "MarkovChain", "ContextTreeWeighting", "FractalMachine"])
+@pytest.mark.parametrize(
+    "name", ["Predictor", "ContextTree", "MarkovChain", "ContextTreeWeighting", "FractalMachine"]
+)
 def test_an_empty_model_is_small(name):
     model = getattr(sc, name)()
     assert max(model.n_bytes, len(model.to_bytes())) < 100_000

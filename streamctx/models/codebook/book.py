@@ -32,7 +32,12 @@ class Codebook:
     def __init__(self, store: State, capacity: int, stride: int, contraction: float) -> None:
         self.store, self.capacity, self.reviewed = store, capacity, 0
         store.stride = stride
-        self._widths = {"cells": 1, "moved": 1, "vectors": VECTORS * stride, "examples": EXAMPLES * store.memory}
+        self._widths = {
+            "cells": 1,
+            "moved": 1,
+            "vectors": VECTORS * stride,
+            "examples": EXAMPLES * store.memory,
+        }
         store.allot("window", store.memory)
         shares = (1 - contraction) * contraction ** np.arange(store.memory)[::-1]
         store.put("pulls", np.minimum(shares * ONE, ONE - 1024).astype(np.int64))
@@ -43,7 +48,9 @@ class Codebook:
         """The most that it can come to take, counts aside."""
         cell = sum(getattr(self.store, name).itemsize * n for name, n in self._widths.items())
         tree = search.new_tree(self.capacity, self.store.stride)
-        return self.capacity * cell + sum(getattr(tree, name).nbytes for name in search.TREE.columns)
+        return self.capacity * cell + sum(
+            getattr(tree, name).nbytes for name in search.TREE.columns
+        )
 
     def reserve(self, n_cells: int) -> None:
         """Make room for that many cells, or for all that there can be."""
