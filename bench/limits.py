@@ -112,9 +112,7 @@ def snapshots():
         path = Path(folder, "bible.sctx")
         learning, saving, per_symbol, save_peak, size = alone(learn_and_save, path)
         loading, load_peak = alone(load, path)
-        print(
-            f"\nThe model takes {size / MIB:.0f} MiB, and its file {os.path.getsize(path) / MIB:.0f}."
-        )
+        print(f"\nModel: {size / MIB:.0f} MiB. File: {os.path.getsize(path) / MIB:.0f} MiB.")
     yield "Learn", f"{learning:.2f}", "1", f"{per_symbol:.0f} bytes a symbol"
     yield "Save", f"{saving:.2f}", f"{saving / learning:.2f}", f"{save_peak:.2f} times the model"
     yield (

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 import math
+import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import vlmc
@@ -43,6 +45,9 @@ def accuracy(train, genesis, tree6):
     for criterion in "bic", "mdl", "kt", "smc", "prequential", "context", "psa":
         bits = sc.ContextTree(criterion=criterion).update_many(genesis).mean()
         yield f"Genesis alone, online, {criterion} (bits)", f"{bits:.3f}"
+    for criterion in "bic", "prequential":
+        bits = fitted(train, criterion=criterion).update_many(genesis).mean()
+        yield f"Genesis after the rest of the Bible, online, {criterion} (bits)", f"{bits:.3f}"
     found = {"bic": 0, "smc": 0}
     for seed in range(50):
         symbols = source_sample(np.random.default_rng(seed), 10_006)
@@ -123,8 +128,17 @@ def speed(bible, tree6):
     yield from map(pruning_share, (100_000, 10_000_000))
 
 
+def draw(genesis):
+    """The pictures in the docs."""
+    images = Path(__file__).parents[1] / "docs" / "images"
+    fitted(common.ended("sepsis.txt"), cost="df").tree.draw(24).savefig(images / "tree.png")
+    fitted(genesis, criterion="prequential").champions().plot(genesis).savefig(images / "path.png")
+
+
 if __name__ == "__main__":
     train, genesis = common.bible()
+    if "--plot" in sys.argv:
+        raise SystemExit(draw(genesis))
     tree6 = common.read("tree6_train.txt").decode()
     common.print_table("Accuracy of trees", ["Test", "Result"], accuracy(train, genesis, tree6))
     common.print_table(

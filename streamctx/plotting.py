@@ -6,6 +6,7 @@ import io
 from typing import Any
 
 try:
+    from matplotlib import colormaps as colormaps
     from matplotlib.figure import Figure
 except ImportError as error:
     raise ImportError(

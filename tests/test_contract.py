@@ -1,6 +1,7 @@
 """What every model promises."""
 
 import copy
+import itertools
 import math
 import pickle
 import random
@@ -42,7 +43,7 @@ def test_one_by_one_equals_bulk_under_any_chunking(make):
         rng, (symbols, keys) = random.Random(seed), naive.events(seed, n=400)
         single, bulk = make(**SETTINGS[seed % 3]), make(**SETTINGS[seed % 3])
         cuts = [0, *sorted(rng.choices(range(len(symbols)), k=4)), len(symbols)]
-        for start, stop in zip(cuts, cuts[1:]):
+        for start, stop in itertools.pairwise(cuts):
             learn, part = rng.random() < 0.8, (symbols[start:stop], keys[start:stop])
             expected = [single.update(symbol, key, learn) for symbol, key in zip(*part)]
             np.testing.assert_array_equal(bulk.update_many(*part, learn), expected)

@@ -1,5 +1,6 @@
 """The trie against brute force."""
 
+import itertools
 import random
 
 import naive
@@ -67,7 +68,7 @@ def test_merged_counts_equal_one_pass_in_any_order():
         symbols = naive.events(seed, n=300, size=12 if seed % 3 else 3)[0]
         cuts = [0, *sorted(rng.choices(range(len(symbols) + 1), k=rng.randint(1, 5))), len(symbols)]
         models = []
-        for start, stop in zip(cuts, cuts[1:]):
+        for start, stop in itertools.pairwise(cuts):
             models.append(sc.Predictor(depth))
             models[-1].learn_sequence(symbols[start:stop], context=[sc.START, *symbols[:start]])
         while len(models) > 1:

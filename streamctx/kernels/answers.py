@@ -9,8 +9,9 @@ from __future__ import annotations
 from typing import Any
 
 from numba.core import cgutils, types
+from numba.extending import intrinsic
 
-from streamctx.kernels.compiling import Entry, intrinsic
+from streamctx.kernels.compiling import Entry
 from streamctx.kernels.layout import CORE
 from streamctx.kernels.store import view
 

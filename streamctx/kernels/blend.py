@@ -250,7 +250,7 @@ def learn(m: State, code: int) -> None:
         p = stopped + going[i] * p
         node.stop = (stopped / p - STOP_PRIOR) * (f32(1) - STOP_RETURN)
         node.streak = 2 * node.streak + (node.last == code)
-    # The golden ratio's multiples fall in step with no period that the source may have.
+    # One step in four, chosen by the golden ratio so as to match no period of the source.
     if m.n_seen < YOUTH or m.n_seen * 0x9E3779B1 & 0xC0000000 == 0:
         _train_factors(m, code)
     if m.n_counted:  # deeper levels see the symbol for the first time

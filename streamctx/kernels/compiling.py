@@ -10,14 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import numba
-import numba.extending
 from numba.core.caching import FunctionCache
 
 # Fused multiply-adds only. Reordered sums would let two callers of one step round differently.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
-
-# Untyped, because kernels call an intrinsic without its first parameter.
-intrinsic: Callable[..., Any] = numba.extending.intrinsic
 
 
 @functools.cache

@@ -24,7 +24,7 @@ SPARE, FRESH, FIRST_SLOT = 0, 1, 2
 TINY = 1e-30  # no probability is smaller, so no surprise is infinite
 NEVER = 1 << 62
 
-_NODE = {
+_NODE: Any = {
     # A node stands for the contexts of lengths (parent.depth, depth] that occurred at the very
     # same positions. With one successor it holds that inline, in `last`, `link` and `total`.
     "total": ("f8", 0),  # sum of the successors' counts
@@ -43,7 +43,7 @@ _NODE = {
     "splits": ("f4", 12),
     "odds": ("f8", 8),  # ContextTreeWeighting
 }
-NODE = np.dtype(_NODE)  # type: ignore[arg-type]
+NODE = np.dtype(_NODE)
 
 # `after` is the node of context + symbol. Counts are float64: exact to 2**53, and able to fade.
 ENTRY = np.dtype([("symbol", "i4"), ("after", "i4"), ("count", "f8"), ("repeats", "f4")])

@@ -6,8 +6,8 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.extending import intrinsic
 
-from streamctx.kernels.compiling import intrinsic
 from streamctx.kernels.store import item_pointer
 
 _I32 = ir.IntType(32)

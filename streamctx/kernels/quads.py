@@ -13,9 +13,8 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.imputils import lower_builtin
 from numba.core.typing import templates
-from numba.extending import models, register_model
+from numba.extending import intrinsic, models, register_model
 
-from streamctx.kernels.compiling import intrinsic
 from streamctx.kernels.store import item_pointer
 
 Quad: TypeAlias = Any
@@ -188,7 +187,10 @@ def transposed(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
     def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         columns = []
         for order in [0, 4, 1, 5], [2, 6, 3, 7]:
-            pairs = _shuffle(builder, *args[:2], order), _shuffle(builder, *args[2:], order)
+            pairs = (
+                _shuffle(builder, args[0], args[1], order),
+                _shuffle(builder, args[2], args[3], order),
+            )
             columns += [_shuffle(builder, *pairs, half) for half in ([0, 1, 4, 5], [2, 3, 6, 7])]
         return context.make_tuple(builder, sig.return_type, columns)
 

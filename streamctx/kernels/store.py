@@ -22,10 +22,9 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.imputils import lower_builtin, lower_getattr_generic, lower_setattr_generic
 from numba.core.typing import templates
-from numba.extending import models, register_model
+from numba.extending import intrinsic, models, register_model
 
 from streamctx.kernels import memory
-from streamctx.kernels.compiling import intrinsic
 
 _WORD = ir.IntType(64)
 _BYTES = ir.IntType(8).as_pointer()

@@ -6,30 +6,21 @@ import contextlib
 import copy
 import math
 from collections.abc import Iterable, Iterator, Sized
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from river import base
 
-from streamctx import settings, text
+from streamctx import settings
 from streamctx.kernels import answers, mixture
 from streamctx.kernels.stepping import LEARN, MOVE, PEEK, VISIT
-from streamctx.models import generating, merging, persistence
+from streamctx.models import explaining, generating, merging, persistence
 from streamctx.models.learner import Learner
 from streamctx.models.wrappers import refuse_resampling
 from streamctx.snapshot import Snapshotted, require
 from streamctx.symbols import END, Symbol
 
 _INSERTION_SORTED = 64  # beyond this k, `top` sorts the whole distribution
-
-
-class Evidence(NamedTuple):
-    """A context that took part in a prediction."""
-
-    context: tuple[Symbol, ...]
-    weight: float  # its share of the probability
-    total: float  # how often it occurred
-    counts: dict[Symbol, float]  # of its commonest successors
 
 
 class Model(Snapshotted, Learner, base.Classifier):
@@ -239,24 +230,10 @@ class Model(Snapshotted, Learner, base.Classifier):
 
     def explain(
         self, key: Symbol = None, context: Iterable[Symbol] | None = None
-    ) -> list[Evidence]:
+    ) -> list[explaining.Evidence]:
         """The contexts behind the next prediction, the weightiest first."""
         with self._lock:
-            slot, store = self._slot(key, context), self._store
-            mixture.weigh.call(self._address, slot)
-            mixture.masses.call(self._address)
-            nodes = store.levels["node"][: store.n_levels].tolist()
-            masses = store.weights["count"][: store.n_levels].tolist()
-            past = tuple(self._decoded(self._streams.past(slot)))
-            evidence = []
-            for node, mass in zip(nodes, masses):
-                if mass > 0:
-                    n_best = mixture.commonest.call(self._address, node, 5)
-                    counts = (store.chances[:n_best] / store.unit).tolist()
-                    best = dict(zip(self._decoded(store.choices[:n_best].tolist()), counts))
-                    total = store.nodes["total"].item(node) / store.unit
-                    evidence.append(Evidence(self._name(node, past), mass, total, best))
-            return sorted(evidence, key=lambda item: -item.weight)
+            return explaining.explain(self, self._slot(key, context))
 
     # river
 
@@ -287,16 +264,7 @@ class Model(Snapshotted, Learner, base.Classifier):
         """The likeliest symbols, and the contexts that carried them, with their counts."""
         key, context = self._whereabouts(x)
         with self._lock:
-            best, evidence = self.top(5, key, context), self.explain(key, context)
-        if not evidence:
-            return "No context has counts yet."
-        rows = [("weight", "context", "seen", "followed by")]
-        for item in evidence[:1] + [item for item in evidence[1:8] if item.weight >= 0.005]:
-            counts = ", ".join(f"{text.show(s)}: {_rounded(n)}" for s, n in item.counts.items())
-            cells = f"{item.weight:.1%}", text.show_context(item.context), _rounded(item.total)
-            rows.append((*cells, counts))
-        guesses = ", ".join(f"{text.show(symbol)} {chance:.1%}" for symbol, chance in best)
-        return f"Next: {guesses}\n{text.table(rows, '><><')}"
+            return explaining.describe(self.top(5, key, context), self.explain(key, context))
 
     @property
     def _multiclass(self) -> bool:
@@ -395,6 +363,16 @@ class Model(Snapshotted, Learner, base.Classifier):
         answers.fill.call(self._address, id(chances), id(known), len(known))
         return chances
 
+    def _pasts(self) -> dict[Symbol, list[Symbol]]:
+        """The latest symbols of each open stream, longest idle first."""
+        streams, slots = self._streams, self._streams.open_slots()
+        pasts = (self._decoded(streams.past(slot)) for slot in slots.tolist())
+        return dict(zip(streams.keys(slots), pasts))
+
+    def _resume(self, key: Symbol, past: list[Symbol]) -> None:
+        """Open a stream that goes on from another model's `_pasts`."""
+        self._stand(past, LEARN, self._streams, key)
+
     def _decoded(self, codes: list[int]) -> list[Symbol]:
         return list(map(self._alphabet.symbols.__getitem__, codes))
 
@@ -437,7 +415,3 @@ def _joined(pieces: Iterator[tuple[np.ndarray, np.ndarray]], symbols: Any) -> np
         joined[done : done + len(surprises)] = surprises
         done += len(surprises)
     return joined[:done]
-
-
-def _rounded(count: float) -> str:
-    return f"{count:,.0f}" if count >= 100 or count.is_integer() else f"{count:.3g}"

@@ -130,7 +130,7 @@ class ContextTree(TrieModel):
             return champions.rows, np.searchsorted(-lasts, -champions.ranks, "right")
         if self.n_contexts is not None:
             champions = Champions.reaching(counts, self.cost, self.n_contexts)
-            index = max(np.searchsorted(champions.sizes(), self.n_contexts, "right") - 1, 0)
+            index = max(int(np.searchsorted(champions.sizes(), self.n_contexts, "right")) - 1, 0)
             rows, inside = champions.rows, champions.ranks <= index
         elif self.criterion == "smc":
             champions, trail = Champions(counts, self.cost), self._trail()

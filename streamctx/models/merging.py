@@ -12,7 +12,7 @@ from streamctx.interrupts import uninterrupted
 from streamctx.kernels import merging
 from streamctx.kernels.layout import FIRST_CODE, NEVER, ROOT
 from streamctx.kernels.sources import all_sources
-from streamctx.kernels.stepping import DONE, MOVE
+from streamctx.kernels.stepping import DONE
 from streamctx.models import eviction
 
 if TYPE_CHECKING:
@@ -45,7 +45,9 @@ def merge(model: Model, other: Model) -> None:
             code_map = _adopt_symbols(model, other)
             model._absorb(other, code_map)
             store.n_seen += other.n_seen
-            _adopt_streams(model, other)
+            for key, past in other._pasts().items():
+                if key not in model._slots:
+                    model._resume(key, past)
         finally:
             store.budget, store.status = budget, DONE
         for name, count in other._evicted.items():
@@ -81,13 +83,6 @@ def _counted_codes(model: Model) -> np.ndarray:
         return np.array([root["last"]] if root["total"] else [], np.int32)
     entries = model._store.entries[root["link"] :][: 1 << int(root["bits"])]
     return entries["symbol"][entries["count"] > 0]
-
-
-def _adopt_streams(model: Model, other: Model) -> None:
-    slots = other._streams.open_slots()
-    for key, slot in zip(other._streams.keys(slots), slots.tolist()):
-        if key not in model._slots:
-            model._stand(other._decoded(other._streams.past(slot)), MOVE, model._streams, key)
 
 
 def add_trie(model: Model, other: Model, code_map: np.ndarray) -> np.ndarray:

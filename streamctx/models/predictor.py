@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from types import ModuleType
 from typing import Any, Self
 
 import numpy as np
@@ -34,7 +35,8 @@ class Predictor(TrieModel):
     True
     """
 
-    _LAYOUT, _RULE, _MUST_MATCH = blend.BLEND, blend, ("max_depth", "effort")
+    _RULE: ModuleType = blend
+    _LAYOUT, _MUST_MATCH = blend.BLEND, ("max_depth", "effort")
 
     def __init__(
         self,

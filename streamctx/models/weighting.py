@@ -98,4 +98,4 @@ class ContextTreeWeighting(TrieModel):
 
     def _restore_rule(self, saved: dict[str, Any]) -> None:
         odds = self._store.nodes["odds"][: self._store.n_nodes]
-        require(-1e30 < odds.min() and odds.max() < 1e30, "a context's odds are out of range")
+        require(odds.min() > -1e30 and odds.max() < 1e30, "a context's odds are out of range")

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from streamctx import sequences
-from streamctx.kernels.stepping import LEARN
 from streamctx.models.learner import MAX_DEPTH
 from streamctx.readers import Batch, Notes, Reader
 from streamctx.symbols import START, Symbol
@@ -151,9 +150,7 @@ def parts_of(keys: Sequence[Symbol], parts: int) -> list[int]:
 
 def pasts_of(model: Any) -> dict[Symbol, list[Symbol]]:
     """The latest symbols of each stream that is open under a key."""
-    streams = model._streams
-    keys = [key for key in model.open_keys if key is not None]
-    return {key: model._decoded(streams.past(streams.find(key))) for key in keys}
+    return {key: past for key, past in model._pasts().items() if key is not None}
 
 
 def _resume(
@@ -161,5 +158,5 @@ def _resume(
 ) -> None:
     for key in dict.fromkeys(keys) if pasts else ():
         if key in pasts and key not in account.resumed:
-            model._stand(pasts[key], LEARN, model._streams, key)
+            model._resume(key, pasts[key])
             account.resumed.add(key)

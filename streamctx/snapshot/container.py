@@ -54,9 +54,9 @@ def pieces(contents: Any) -> Iterator[Any]:
             body += [_SIZED.pack(_BIN, len(piece)), piece]
     length = _HEAD.size + sum(map(len, body)) + _TAIL.size
     digest = xxhash.xxh3_64()
-    for piece in (_HEAD.pack(_NAME, VERSION, _LENGTH, length, _PARTS), *body):
-        digest.update(piece)
-        yield piece
+    for buffer in (_HEAD.pack(_NAME, VERSION, _LENGTH, length, _PARTS), *body):
+        digest.update(buffer)
+        yield buffer
     yield _TAIL.pack(_CHECKSUM, digest.intdigest())
 
 

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
-from streamctx.plotting import Picture, canvas, literal
+from streamctx.plotting import Picture, canvas, colormaps, literal
 from streamctx.trees.outlines import Line
 
 _FONT = {"family": "monospace", "fontsize": 8, "va": "center"}
 _CHARACTER, _LINE = 0.068, 0.19  # inches, at that size
 _INDENT = 2  # characters
+_COLOURS = [colormaps["tab20"](i) for i in (*range(0, 20, 2), *range(1, 20, 2))] + ["0.3"]
 
 
 def draw_tree(lines: list[Line], heading: str) -> Picture:
@@ -18,7 +21,7 @@ def draw_tree(lines: list[Line], heading: str) -> Picture:
     bar = max(indent + len(line.name) for indent, line in zip(indents, lines)) + 3
     width = max(bar + 23 + max(len(line.summary) for line in lines), len(heading) + 16)
     picture, axes = canvas(width * _CHARACTER + 0.2, (len(lines) + 3.5) * _LINE)
-    colours: dict[object, str] = {}
+    colours: dict[object, Any] = {}
     for row, (indent, line) in enumerate(zip(indents, lines)):
         if row:
             stem = indents[line.parent] + 0.5
@@ -28,7 +31,7 @@ def draw_tree(lines: list[Line], heading: str) -> Picture:
         axes.barh(row, 20, 0.7, bar, color="0.92")
         left = float(bar)
         for symbol, share in line.guesses:
-            colour = colours.setdefault(symbol, f"C{len(colours) % 10}")
+            colour = colours.setdefault(symbol, _COLOURS[min(len(colours), len(_COLOURS) - 1)])
             axes.barh(row, 20 * share, 0.7, left, color=colour, edgecolor="white", lw=0.4)
             left += 20 * share
         axes.text(bar + 22, row, literal(line.summary), **_FONT)

@@ -31,7 +31,7 @@ class Line(NamedTuple):
     @property
     def summary(self) -> str:
         shares = ", ".join(f"{shortened(text.show(s), 30)} {p:.0%}" for s, p in self.guesses)
-        more = f"  (+{self.hidden:,} not shown)" if self.hidden else ""
+        more = f"  [children not shown: {self.hidden:,}]" if self.hidden else ""
         return f"n={self.total:,.0f}  {shares}{more}" if shares else "never seen"
 
 

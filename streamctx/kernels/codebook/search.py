@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.extending import intrinsic
 
-from streamctx.kernels.compiling import inline, intrinsic, kernel, outline
+from streamctx.kernels.compiling import inline, kernel, outline
 from streamctx.kernels.layout import State
 from streamctx.kernels.store import Layout, item_pointer, view
 
