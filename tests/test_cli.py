@@ -239,6 +239,14 @@ def test_streams_without_keys_are_lines_or_records(run):
     assert [(row["stream"], row["events"]) for row in rows] == [("one", 4), ("two", 2)]
 
 
+def test_every_line_of_sequences_has_the_same_columns(run):
+    Path("s.txt").write_text("a b c\n" * 3)
+    printed = run("score s.txt s.txt --format sequences --per stream --csv")
+    rows = list(csv.DictReader(io.StringIO(printed)))
+    assert [(row["line"], row["events"]) for row in rows] == [(line, "4") for line in "123123"]
+    assert "stream" not in rows[0]
+
+
 def test_sample(run, tickets):
     assert run("sample --state t.sctx --seed 1 --json") == {
         "samples": [["Open", "Assign", "Close", "<END>"]]

@@ -61,7 +61,8 @@ def run(args: argparse.Namespace) -> None:
 
     rows: Iterable[dict[str, Any]]
     if args.per == "stream":
-        measure, rows = f"{args.rank}_bits", scores.stream_rows(scored())
+        measure = f"{args.rank}_bits"
+        rows = scores.stream_rows(scored(), named=reader.recipe.format != "sequences")
         rows = curve.following(rows, measure) if args.plot else rows
     elif args.per or args.top or args.plot:
         most = None if args.per and not args.top else args.top or 5

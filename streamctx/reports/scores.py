@@ -48,14 +48,17 @@ class _Stream:
     worst_symbol: Symbol = None
 
 
-def stream_rows(scored: Scored) -> Iterator[dict[str, Any]]:
-    """A row for each stream as it ends, and at last for those still open."""
+def stream_rows(scored: Scored, named: bool = True) -> Iterator[dict[str, Any]]:
+    """A row for each stream as it ends, and at last for those still open.
+
+    Streams that are lines are not `named`: only a file's first would have a name, the file's.
+    """
     for number, stream in enumerate((each for each in _streams(scored) if each.n), 1):
         yield {
             "number": number,
             "file": stream.file,
             "line": stream.line,
-            **({} if stream.name is None else {"stream": stream.name}),
+            **({"stream": stream.name} if named else {}),
             "events": stream.n,
             "total_bits": stream.total,
             "mean_bits": stream.total / stream.n,
