@@ -269,6 +269,29 @@ def test_merge(run, fail, tickets):
     assert not Path("x.sctx").exists()
 
 
+def test_a_merged_model_resumes_each_source_that_its_inputs_watched(run):
+    run(f"learn today.csv {BY_CASE} --state learned.sctx")
+    for name in "events", "today":
+        run(f"watch {name}.csv {BY_CASE} --once --state {name}.sctx")
+    run("merge learned.sctx events.sctx today.sctx --state all.sctx")
+    for name in "events", "today":
+        run(f"watch {name}.csv --once --state all.sctx")
+        assert "events: 0," in run.err
+
+
+def test_merge_does_not_guess_between_sources_of_one_name(run):
+    for host, name in ("a", "events.csv"), ("b", "today.csv"):
+        Path(host).mkdir()
+        Path(name).rename(f"{host}/app.csv")
+        run(f"watch {host}/app.csv {BY_CASE} --once --state {host}.sctx")
+    run("merge a.sctx b.sctx --state new.sctx")
+    assert "different places in file app.csv" in run.err
+    assert sc.load("new.sctx").metadata["watch"]["sources"] == {}
+    run("merge a.sctx b.sctx --state b.sctx")  # its own position still holds
+    run("watch b/app.csv --once --state b.sctx")
+    assert run.err.startswith("streamctx: events: 0,")
+
+
 @pytest.mark.parametrize("kind", modelling.MODELS)
 def test_every_model_learns_and_predicts(run, kind):
     run(f"learn events.csv {BY_CASE} --model {kind} --state t.sctx")
