@@ -247,6 +247,12 @@ def test_every_line_of_sequences_has_the_same_columns(run):
     assert "stream" not in rows[0]
 
 
+def test_a_column_without_values_gets_a_warning(run):
+    Path("blank.csv").write_text("case,activity\n1,\n2,\n")
+    assert run(f"learn blank.csv {BY_CASE} --json")["gaps"] == 2
+    assert "Every event of blank.csv is a gap" in run.err
+
+
 def test_sample(run, tickets):
     assert run("sample --state t.sctx --seed 1 --json") == {
         "samples": [["Open", "Assign", "Close", "<END>"]]

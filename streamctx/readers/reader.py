@@ -17,6 +17,7 @@ from streamctx.readers.parsers import LineParser
 from streamctx.readers.recipe import TABLES, Recipe, Source, recipe_for
 from streamctx.readers.tables import TableParser
 from streamctx.readers.values import Times
+from streamctx.symbols import is_gap
 
 
 def read(paths: Source | Iterable[Source], **options: Any) -> Iterator[Batch]:
@@ -90,7 +91,7 @@ class Reader:
         return batch
 
     def _file(self, path: Source, times: Times) -> Iterator[Batch]:
-        name, is_first = sources.name_of(path), True
+        name, is_first, has_symbols = sources.name_of(path), True, False
         for batch in self._parsed(sources.byte_blocks(path, self.progress), name, times):
             for bad in batch.bad:
                 if not self.skip_bad:
@@ -100,9 +101,13 @@ class Reader:
                 if is_first and batch.opens is None and not self.recipe.by:
                     batch.opens = name
                 batch.source, is_first = name, False
+                has_symbols = has_symbols or not all(map(is_gap, batch.symbols))
                 yield batch
         if is_first:
             raise ValueError(f"{name} is empty: it holds no events.")
+        if not has_symbols:
+            advice = " Check --symbol." if self.recipe.symbol else ""
+            self.notes.doubt(f"Every event of {name} is a gap, so it gives no symbols.{advice}")
 
     def _parsed(self, blocks: Iterator[bytes], name: str, times: Times) -> Iterator[Batch]:
         recipe = self.recipe
