@@ -253,6 +253,12 @@ def test_a_column_without_values_gets_a_warning(run):
     assert "Every event of blank.csv is a gap" in run.err
 
 
+def test_wrong_usage_spells_out_escapes(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["info", "a.sctx", "\x1b[2J.sctx"])
+    assert "unrecognized arguments: \\x1b[2J.sctx" in capsys.readouterr().err
+
+
 def test_sample(run, tickets):
     assert run("sample --state t.sctx --seed 1 --json") == {
         "samples": [["Open", "Assign", "Close", "<END>"]]

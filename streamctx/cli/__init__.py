@@ -14,9 +14,11 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import NoReturn
 
 from streamctx import __version__
 from streamctx.cli import output
+from streamctx.text import printable
 
 COMMANDS = [
     "learn",
@@ -64,9 +66,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(printable(message))  # it may quote file names that a wildcard brought in
+
+
 def _parse(argv: list[str]) -> argparse.Namespace:
     layout = argparse.RawDescriptionHelpFormatter
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="streamctx",
         description="Learn streams of symbols: what comes next, and how surprising each one was.",
         epilog=_EXAMPLES,
