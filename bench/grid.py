@@ -116,9 +116,6 @@ def measure(name, symbols, keys):
         zip(symbols[tail].tolist(), [None] * size if keys is None else keys[tail].tolist())
     )
     third = size // 3
-    cells["`top(5)`"] = per_call(
-        lambda symbol, key: (model.top(5, key), model.update(symbol, key, False)), pairs
-    )
     cells["`update`"] = per_call(model.update, pairs[:third])
     for label, learner, start in (
         ("river", model, third),
@@ -130,6 +127,9 @@ def measure(name, symbols, keys):
             learner.learn_one(x, symbol)
 
         cells[label] = per_call(step, pairs[start : start + third])
+    cells["`top(5)` and a move"] = per_call(
+        lambda symbol, key: (model.top(5, key), model.update(symbol, key, False)), pairs
+    )
     cells["Command line"] = command_line(name, *part(slice(5 * N)))
     return cells
 
