@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from streamctx.kernels.factorize import factorize
+from streamctx.symbols import END
 
 Chunk: TypeAlias = "str | list[Any] | tuple[Any, ...] | np.ndarray"
 
@@ -27,6 +28,8 @@ def sliceable(items: Any, name: str) -> Any:
     """A str, list, tuple or one-dimensional array where that is cheap, or else an iterator."""
     if type(items) in (str, list, tuple):
         return items
+    if isinstance(items, str):
+        return str.__str__(items)
     if isinstance(items, bytes | bytearray):
         return np.frombuffer(items, np.uint8)
     if len(getattr(items, "shape", (0,))) != 1:
@@ -87,6 +90,32 @@ def as_list(chunk: Chunk) -> Any:
     if isinstance(chunk, np.ndarray):
         return list(chunk) if chunk.dtype.kind in "mM" else chunk.tolist()
     return chunk
+
+
+def listed(items: Any, name: str) -> Any:
+    """A whole sequence as Python's values, in a str, list or tuple."""
+    items = sliceable(items, name)
+    return list(items) if isinstance(items, Iterator) else as_list(items)
+
+
+def with_ends(symbols: Any, keys: Any) -> tuple[Any, Any]:
+    """Put END straight after each key's last symbol.
+
+    Ends learned in one burst after the sample would teach a model that everything now ends.
+    """
+    symbols, keys = listed(symbols, "symbols"), listed(keys, "keys")
+    try:
+        lasts = {key: place for place, (_, key) in enumerate(zip(symbols, keys, strict=True))}
+    except (TypeError, ValueError):
+        return symbols, keys  # they will be refused, with the cause
+    ended: tuple[list[Any], list[Any]] = [], []
+    start = 0
+    for last in sorted(lasts.values()):
+        n_ends = symbols[last] is not END
+        ended[0].extend((*symbols[start : last + 1], *[END] * n_ends))
+        ended[1].extend((*keys[start : last + 1], *[keys[last]] * n_ends))
+        start = last + 1
+    return ended
 
 
 def translate(chunk: Chunk, table: dict[Any, int], otherwise: Callable[[Any], int]) -> np.ndarray:

@@ -115,10 +115,10 @@ class Streams:
             self._store.stream_bytes -= int(self._sizes[slot])
             self.settle(slot)
 
-    def open_slots(self, since: int = 0) -> np.ndarray:
-        """Those used after that tick of the clock, longest idle first."""
+    def open_slots(self) -> np.ndarray:
+        """Longest idle first."""
         used = self._used[FIRST_SLOT : len(self._keys)]
-        slots = np.flatnonzero(used > since)
+        slots = np.flatnonzero(used)
         return slots[np.argsort(used[slots], kind="stable")] + FIRST_SLOT
 
     def keys(self, slots: np.ndarray) -> list[Symbol]:

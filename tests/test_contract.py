@@ -348,3 +348,22 @@ def test_contexts_in_x_give_what_a_stream_gives_whatever_is_asked_between(make):
             unasked.learn_one({"context": [*past]}, symbol)
             past += (symbol,)
         assert asked.to_bytes() == unasked.to_bytes()
+
+
+def test_each_end_comes_straight_after_its_streams_last_symbol(make):
+    model, inline = make(), make()
+    model.learn_sequence(iter([*"abab", sc.END, "c"]), keys=iter("xyxzyw"), end=True)
+    inline.learn_sequence([*"aba", sc.END, "b", sc.END, sc.END, "c", sc.END], keys="xyxxzzyww")
+    assert model.to_bytes() == inline.to_bytes()
+    with pytest.raises(ValueError, match="2 symbols and 1 keys"):
+        model.learn_sequence("ab", keys="x", end=True)
+
+
+def test_numpy_scalars_stand_for_their_values_in_contexts(make):
+    model, near = make(), np.float32(0.1)
+    model.update_many([0.1, "a", near, "b"] * 50)
+    assert [model.top(context=c)[0][0] for c in ((near,), (0.1,), np.str_("a"))] == [
+        "b",
+        "a",
+        float(near),
+    ]

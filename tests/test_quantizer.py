@@ -133,3 +133,9 @@ def test_in_a_pipeline_each_field_has_its_own_bins():
     assert pipeline.transform_one(x) == {"a": 0, "b": 1, "id": 7, "name": "x"}
     with pytest.raises(ValueError, match="no field 'c'"):
         sc.Quantizer(on="c").transform_one(x)
+
+
+def test_masked_values_are_gaps_and_dates_are_refused():
+    assert sc.Quantizer().update_many(np.ma.masked_array([1.0, 2, 3], [0, 1, 0]))[1] is None
+    with pytest.raises(TypeError, match="takes numbers"):
+        sc.Quantizer().update_many(np.array([1, 2], "datetime64[ns]"))

@@ -220,3 +220,8 @@ def test_the_command(request, tmp_path, monkeypatch, capsys, engine):
     whole, merged = sc.load("whole.sctx"), sc.load("merged.sctx")
     assert same_counts(merged, whole)
     assert merged.metadata == whole.metadata
+
+
+def test_a_missing_path_is_not_learned_as_text(tmp_path):
+    with ThreadPoolExecutor(1) as executor, pytest.raises((OSError, ShardError), match="part-0001"):
+        sc.learn_sharded(sc.MarkovChain(), [str(tmp_path / "part-0001")], executor)

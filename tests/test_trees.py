@@ -168,7 +168,8 @@ def test_trees_and_paths_never_change():
     model.update_many(random.Random(0).choices(range(500), k=5000))
     assert (str(tree), path[-1].leaves) == before
     assert tree.exact and not model.tree.exact
-    assert pickle.loads(pickle.dumps(tree)).leaves == tree.leaves
+    assert pickle.loads(pickle.dumps(tree)) == tree != model.tree
+    assert list(pickle.loads(pickle.dumps(path))) == list(path) and path.index(path[1]) == 1
 
 
 def test_the_shape_is_fixed_between_prunings():

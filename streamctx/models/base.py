@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from river import base
 
-from streamctx import settings
+from streamctx import sequences, settings
 from streamctx.kernels import answers, mixture
 from streamctx.kernels.stepping import LEARN, MOVE, PEEK, VISIT
 from streamctx.models import explaining, generating, merging, persistence
@@ -97,23 +97,23 @@ class Model(Snapshotted, Learner, base.Classifier):
         context: Iterable[Symbol] | None = None,
         end: bool = False,
     ) -> None:
-        """Learn a finished sample, with no scores. `end` puts END after each of its streams."""
+        """Learn a finished sample, with no scores.
+
+        `end` puts END after each stream's last symbol. Without it the streams stay open, and the
+        next call goes on with them.
+        """
         with self._lock:
             if end:
                 self._alphabet.code(END)  # a closed alphabet may refuse it
-            began = self._store.clock + (context is not None)
-
-            def feed(symbols: Any, keys: Any, context: Any) -> None:
-                for _ in self._feed(symbols, keys, context, LEARN, self._streams):
-                    pass
-
+                if keys is not None:
+                    symbols, keys = sequences.with_ends(symbols, keys)
             try:
                 self._store.scoring = 0
                 with self._sample_mode():
-                    feed(symbols, keys, context)
-                    if end:
-                        ending = self._streams.keys(self._streams.open_slots(since=began))
-                        feed([END] * len(ending), ending, None)
+                    pieces = self._feed(symbols, keys, context, LEARN, self._streams)
+                    n_steps = sum(len(surprises) for surprises, _ in pieces)
+                    if end and keys is None and n_steps and None in self._slots:
+                        list(self._feed([END], None, None, LEARN, self._streams))
             finally:
                 self._store.scoring = 1
 

@@ -85,6 +85,7 @@ class ContextTree(TrieModel):
         self.seed = None if seed is None else settings.whole("seed", seed)
         self._refuse_contradictions()
         self._pruned_at, self._deferring = 0, False
+        self._shown: tuple[int, Tree] | None = None  # a clock, and the tree then
         self._build(self.max_depth, by, alphabet, max_size, half_life)
         if criterion not in ("smc", "prequential"):
             self._store.adapt = 0
@@ -103,9 +104,11 @@ class ContextTree(TrieModel):
     def tree(self) -> Tree:
         """The tree that predicts now, with its counts as they stand."""
         with self._lock:
-            counts = self._counts()
-            rows = counts.marked_rows(self._store.chosen)
-            return Tree(counts, rows, self._alpha_range(counts, rows))
+            if self._shown is None or self._shown[0] != self._store.clock:
+                counts = self._counts()
+                rows = counts.marked_rows(self._store.chosen)
+                self._shown = self._store.clock, Tree(counts, rows, self._alpha_range(counts, rows))
+            return self._shown[1]
 
     def reprune(self) -> Tree:
         """Prune now."""
@@ -120,7 +123,7 @@ class ContextTree(TrieModel):
 
     def _maintain(self) -> None:
         context_tree.mark(self._address, *self._choose(self._counts()))
-        self._pruned_at = self._store.n_seen
+        self._pruned_at, self._shown = self._store.n_seen, None
 
     def _choose(self, counts: Counts) -> tuple[np.ndarray, np.ndarray]:
         """Some rows, and how many of the nested trees each is in."""
@@ -204,6 +207,7 @@ class ContextTree(TrieModel):
 
     def _renumber(self, node_map: np.ndarray, code_map: np.ndarray) -> None:
         self._set_trail(_mapped(self._trail(), node_map, code_map))
+        self._shown = None
 
     def _absorb(self, other: Self, code_map: np.ndarray) -> None:
         store, theirs = self._store, other._store

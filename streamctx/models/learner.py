@@ -304,7 +304,8 @@ class Learner:
 
 
 def _same(context: tuple[Symbol, ...], other: tuple[Any, ...]) -> bool:
+    """Whether they are one dict key."""
     try:
-        return context == other
+        return context is other or (context == other and hash(context) == hash(other))
     except (TypeError, ValueError):  # an item such as pandas' NA has no truth value
         return False

@@ -136,7 +136,10 @@ class SurpriseDetector(Snapshotted, base.AnomalyDetector):
         self, symbols: Iterable[Symbol], keys: Iterable[Symbol] | None = None
     ) -> list[Alarm]:
         """`update` for each event, at bulk speed. If any is refused, none is taken."""
-        symbols, keys = _listed(symbols, "symbols"), None if keys is None else _listed(keys, "keys")
+        symbols, keys = (
+            sequences.listed(symbols, "symbols"),
+            None if keys is None else sequences.listed(keys, "keys"),
+        )
         if keys is not None and len(keys) != len(symbols):
             raise ValueError(f"There are {len(symbols):,} symbols but {len(keys):,} keys.")
         if errors := self.refusals(symbols, keys):
@@ -335,8 +338,3 @@ class SurpriseDetector(Snapshotted, base.AnomalyDetector):
     @classmethod
     def _from_state(cls, state: dict[str, Any]) -> Self:
         return cls.around(restored_model(state["model"]), state["detector"])
-
-
-def _listed(items: Any, name: str) -> Sequence[Symbol]:
-    items = sequences.sliceable(items, name)
-    return list(items) if isinstance(items, Iterator) else sequences.as_list(items)

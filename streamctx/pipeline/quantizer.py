@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from river import base
 
+from streamctx import sequences
 from streamctx.pipeline.sketch import Sketch
 from streamctx.snapshot import Snapshotted
 from streamctx.symbols import checked, is_gap
@@ -36,7 +37,8 @@ class Quantizer(Snapshotted, base.Transformer):
         Rising edges to use instead: quantiles such as `"25%"`, and fixed values. A quantile
         never crosses a fixed value that is listed before or after it.
     on
-        The field or fields that `transform_one` bins, each by its own past. The default is every
+        The field or fields that `transform_one` bins, each by its own past and apart from the
+        series that `update` keeps. The default is every
         field that holds a number. Other fields pass through.
 
     Examples
@@ -211,7 +213,9 @@ def _number(value: Any) -> float:
         return value
     if is_gap(value):
         return math.nan
-    if isinstance(value, str | bytes | complex) or not hasattr(value, "__float__"):
+    if isinstance(value, str | bytes | complex | np.datetime64 | np.timedelta64) or not hasattr(
+        value, "__float__"
+    ):
         raise TypeError(f"A Quantizer takes numbers, not {reprlib.repr(value)}. Convert it first.")
     try:
         return float(value)
@@ -220,9 +224,7 @@ def _number(value: Any) -> float:
 
 
 def _numbers(values: Any) -> Any:
-    if hasattr(values, "__array__"):
-        values = np.asarray(values)
-        if values.ndim == 1 and values.dtype.kind in "biuf":
-            return values.astype(float, copy=False)
-        values = values.tolist()
-    return np.fromiter(map(_number, values), float)
+    values = sequences.sliceable(values, "values")
+    if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
+        return values.astype(float, copy=False)
+    return np.fromiter(map(_number, sequences.as_list(values)), float)

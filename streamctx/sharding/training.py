@@ -98,9 +98,9 @@ def _as_shards(items: list[Any], model: Any) -> list[Shard]:
 def _is_path(item: Any) -> bool:
     """A str means its characters, unless it is plainly meant as a file's name."""
     if isinstance(item, str) and len(item) < 4096 and "\n" not in item:
-        return bool(format_by_name(item)) or (
-            bool(set(item) & set("./\\")) and os.path.isfile(item)
-        )
+        is_one_word = item.split() == [item]
+        looks_like_one = format_by_name(item) or (is_one_word and set(item) & set("/\\"))
+        return bool(looks_like_one or (set(item) & set("./\\") and os.path.isfile(item)))
     return isinstance(item, os.PathLike)
 
 

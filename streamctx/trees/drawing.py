@@ -52,6 +52,9 @@ def plot_path(sizes: np.ndarray, bits: np.ndarray, picks: dict[str, tuple[int, f
         style = {"marker": "osD^vP*"[index], "ms": 13 - index, "mfc": "none", "mew": 1.6}
         axes.plot(size, loss, ls="", label=f"{name}: {size:,}", **style)
     axes.set(xscale="log", xlabel="leaves", ylabel="log-loss on the sample, bits a symbol")
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.xaxis.set_minor_formatter("{x:,.0f}" if sizes[-1] < 30 else "")
+    axes.set_xlim(left=0.92)
     axes.grid(alpha=0.3)
     axes.legend()
     return picture

@@ -11,7 +11,7 @@ from streamctx.symbols import Symbol
 if TYPE_CHECKING:
     from streamctx.trees.tree import Tree
 
-_GUESSES = 3
+_GUESSES = 4
 _LONGEST_NAME = 60
 
 

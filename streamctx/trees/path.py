@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -91,6 +91,3 @@ class ChampionPath(Sequence[Tree]):
 
     def __repr__(self) -> str:
         return f"<ChampionPath of {len(self):,} trees, up to {self.sizes[-1]:,} leaves>"
-
-    def __deepcopy__(self, memo: Any) -> Self:
-        return self

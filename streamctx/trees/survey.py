@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from streamctx.kernels.layout import CORE, END_CODE, State
 from streamctx.kernels.sources import all_sources
 
 EVERYTHING = -1.0  # as a floor
+_SCALARS = "n_nodes", "n_entries", "n_codes", "n_known", "max_depth", "start", "unit"
 
 
 class Counts:
@@ -26,18 +28,15 @@ class Counts:
 
     def frozen(self) -> Counts:
         """A copy that no later learning changes."""
-        store, copy = self.store, CORE.new()
-        for name in "nodes", "entries":
-            length = getattr(store, f"n_{name}")
-            copy.allot(name, length)
-            getattr(copy, name).view(np.uint8)[:] = getattr(store, name)[:length].view(np.uint8)
-        copy.put("symbols", store.symbols[: store.n_codes].copy())
-        for name in "n_nodes", "n_entries", "n_codes", "n_known", "max_depth", "start", "unit":
-            setattr(copy, name, getattr(store, name))
-        copy.memory = 1
-        copy.allot("streams", 1)
-        copy.allot("rings", 1)
-        return Counts(copy, self.vocabulary.frozen(), self.exact)
+        rebuild, arguments = self.__reduce__()
+        return rebuild(*arguments)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        store = self.store
+        lengths = {"nodes": store.n_nodes, "entries": store.n_entries, "symbols": store.n_codes}
+        columns = {name: getattr(store, name)[:n].view(np.uint8) for name, n in lengths.items()}
+        scalars = {name: getattr(store, name) for name in _SCALARS}
+        return _copied, (columns, scalars, self.vocabulary.frozen(), self.exact)
 
     @functools.cached_property
     def known(self) -> np.ndarray:
@@ -103,6 +102,20 @@ class Counts:
         terms = np.empty((2, len(rows)))
         weighting.kt_terms(self.store.address, rows, max(n_outcomes, 1) / 2, terms)
         return terms
+
+
+def _copied(
+    columns: dict[str, np.ndarray], scalars: dict[str, Any], vocabulary: Vocabulary, exact: bool
+) -> Counts:
+    store = CORE.new()
+    for name, data in columns.items():
+        store.allot(name, len(data) // CORE.columns[name].itemsize)
+        getattr(store, name).view(np.uint8)[:] = data
+    for name, value in {**scalars, "memory": 1}.items():
+        setattr(store, name, value)
+    store.allot("streams", 1)
+    store.allot("rings", 1)
+    return Counts(store, vocabulary, exact)
 
 
 def above(rows: np.ndarray) -> np.ndarray:

@@ -118,6 +118,15 @@ class Tree:
             context_tree.score(branches, table, self._bases, codes, pieces[-1])
         return np.concatenate(pieces)
 
+    def __eq__(self, other: object) -> bool:
+        """Whether the contexts and their counts are the same."""
+        if not isinstance(other, Tree):
+            return NotImplemented
+        return len(self._rows) == len(other._rows) and self.contexts == other.contexts
+
+    def __hash__(self) -> int:
+        return hash((len(self), self.depth))
+
     def __repr__(self) -> str:
         return f"<Tree of {len(self):,} leaves, depth {self.depth}>"
 
