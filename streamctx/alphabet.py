@@ -129,7 +129,8 @@ class Alphabet(Vocabulary):
         store.symbol_bytes = int(records["size"].sum())
         self._sizes = records["size"]
         self._known: list[Symbol] = []
-        self._blank: tuple[list[Symbol], dict[Symbol, float]] = [], {}
+        # The known symbols, and a dict of them: copying it is faster than building one.
+        self.blank: tuple[list[Symbol], dict[Symbol, float]] = [], {}
 
     def frozen(self) -> Vocabulary:
         copy = Vocabulary(self.is_open)
@@ -166,11 +167,8 @@ class Alphabet(Vocabulary):
                 self._known = [self.symbols[code] for code in self.known_codes().tolist()]
         return self._known
 
-    def blank(self) -> tuple[list[Symbol], dict[Symbol, float]]:
-        """The known symbols, and a dict of them: copying it is faster than building one."""
-        if len(self._blank[0]) != self._store.n_known:
-            self._blank = self.known(), dict.fromkeys(self.known(), 0.0)
-        return self._blank
+    def renew_blank(self) -> None:
+        self.blank = self.known(), dict.fromkeys(self.known(), 0.0)
 
     def state(self) -> dict[str, Any]:
         store = self._store

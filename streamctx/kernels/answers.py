@@ -11,6 +11,7 @@ from typing import Any
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
+from streamctx.kernels import mixture
 from streamctx.kernels.compiling import Entry
 from streamctx.kernels.layout import CORE
 from streamctx.kernels.store import view
@@ -37,9 +38,15 @@ def _set_item(typing: Any, table: Any, keys: Any, index: Any, value: Any) -> Any
 
 
 @Entry
-def fill(address: int, table: int, keys: int, n_keys: int) -> None:
-    """Give each of the keys its value in `m.chances`. The caller keeps both objects alive."""
+def fill(address: int, slot: int, table: int, keys: int, n_keys: int) -> bool:
+    """Give the known symbols their probabilities; or say False, if they are not `n_keys`.
+
+    The caller keeps both objects alive.
+    """
     m = view(CORE, address)
-    for index in range(n_keys):
+    if m.n_known != n_keys:
+        return False
+    for index in range(min(mixture.list_chances(m, address, slot), n_keys)):
         if not _set_item(table, keys, index, m.chances[index]):
             raise MemoryError
+    return True

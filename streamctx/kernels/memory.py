@@ -37,7 +37,7 @@ def grown(array: np.ndarray, length: int, ceiling: int) -> np.ndarray:
     if 2 * size <= _SMALL:
         size = min(4 * size, _SMALL)
     else:
-        rung = 16 * MIB if size <= 16 * MIB else max(1024 * MIB, 2 * size)
+        rung = 2 * MIB if size <= 2 * MIB else max(1024 * MIB, 2 * size)
         size = max(min(rung, ceiling), size + size // 2)
     larger = allocate(size // array.itemsize, array.dtype)
     old, new = array.view(np.uint8), larger.view(np.uint8)

@@ -16,6 +16,7 @@ SCAN_LIMIT = 1 << tables.WIDE_BITS  # up to this many codes, scoring all of them
 
 @outline
 def _weigh(m: State, address: int, slot: int) -> None:
+    slot = slot if m.streams[slot].used else FRESH
     trie.locate(m, streams.predicting_node(m, address, slot))
     call_void(m.weigh, (address, slot))
     if m.refine:  # then the weights alone do not say enough, and everything is read from `chances`
@@ -84,10 +85,9 @@ def _score_all(m: State) -> float:
     return total
 
 
-@Entry
-def distribution(address: int, slot: int) -> int:
+@outline
+def list_chances(m: State, address: int, slot: int) -> int:
     """The known codes' probabilities, in order, at the front of `m.chances`; and how many."""
-    m = view(CORE, address)
     _weigh(m, address, slot)
     chances, total, n_known = m.chances, _score_all(m), 0
     for code in range(END_CODE, m.n_codes):
@@ -95,6 +95,11 @@ def distribution(address: int, slot: int) -> int:
             chances[n_known] = chances[code] / total
             n_known += 1
     return n_known
+
+
+@Entry
+def distribution(address: int, slot: int) -> int:
+    return list_chances(view(CORE, address), address, slot)
 
 
 @inline
@@ -239,7 +244,7 @@ RANKS = 3
 def rank(address: int, slot: int, code: int) -> int:
     """A code's place among the likeliest, from 0; RANKS if it is not among the first RANKS."""
     m = view(CORE, address)
-    n_best = call_int(m.top, (address, slot if m.streams[slot].used else FRESH, RANKS))
+    n_best = call_int(m.top, (address, slot, RANKS))
     for place in range(n_best):
         if m.choices[place] == code:
             return place

@@ -88,13 +88,15 @@ def list_rows(
     children: np.ndarray,
     optional: np.ndarray,
     floor: float,
+    by_leaf: bool,
     widest_free: int,
     rows: np.ndarray,
 ) -> int:
-    """Fill in the rows, leaving out splits that cannot gain more than `floor`. Returns how many.
+    """Fill in the rows, leaving out splits that cannot gain enough. Returns how many.
 
-    A subtree gains at most its root's log-loss. But a split may cost nothing: where there is one
-    child, or, under some costs, more than `widest_free` successors. A negative floor keeps all.
+    A subtree gains at most its root's log-loss. It must gain over `floor`, or with `by_leaf` that
+    much for each leaf that it adds. Under some costs, splitting a node of more than `widest_free`
+    successors may be free. A negative floor keeps every node.
     """
     m = view(CORE, address)
     rows[0].node, n_rows, index = ROOT, 1, 0
@@ -112,12 +114,13 @@ def list_rows(
         row.gain = _gain(m, node, m.nodes[node.parent]) if index else 0.0
         first, last = starts[row.node], starts[row.node + 1]
         if first < last and (node.distinct > 1 or floor < 0):
-            worthwhile = node.distinct > widest_free or row.total * math.log(node.distinct) > floor
+            most = row.total * math.log(node.distinct) if node.distinct <= widest_free else math.inf
             n_regular = 0
-            if worthwhile or last - first <= 2:
+            if most > floor or last - first <= 2:
                 for place in range(first, last):
                     n_regular += not optional[children[place]]
-            row.forks = n_regular > 0 and (worthwhile or n_regular == 1)
+            least = floor * (n_regular - 1 if by_leaf else 1)
+            row.forks = n_regular > 0 and (most > least or floor < 0)
             for place in range(first, last if row.forks or floor < 0 else first):
                 child = rows[n_rows]
                 child.node, child.parent = children[place], index

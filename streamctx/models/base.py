@@ -13,6 +13,7 @@ from river import base
 
 from streamctx import sequences, settings
 from streamctx.kernels import answers, mixture
+from streamctx.kernels.layout import FRESH
 from streamctx.kernels.stepping import LEARN, MOVE, PEEK, VISIT
 from streamctx.models import explaining, generating, merging, persistence
 from streamctx.models.learner import Learner
@@ -251,12 +252,14 @@ class Model(Snapshotted, Learner, base.Classifier):
     def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Symbol, float]:
         """The probability of each known symbol. They sum to 1."""
         with self._lock:
-            return self._distribution(self._slot_of(x))
+            if self.by is None and "context" not in x:
+                return self._distribution(self._slots.get(None, FRESH))
+            return self._distribution(self._slot(*self._whereabouts(x)))
 
     def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> Symbol:
         """The likeliest symbol, or None if none is known."""
         with self._lock:
-            if mixture.top.call(self._address, self._slot_of(x), 1):
+            if mixture.top.call(self._address, self._slot(*self._whereabouts(x)), 1):
                 return self._alphabet.symbols[self._store.choices.item(0)]
             return None
 
@@ -351,17 +354,13 @@ class Model(Snapshotted, Learner, base.Classifier):
             return settings.field(x, self.by, "by"), None
         return None, context
 
-    def _slot_of(self, x: dict[Any, Any]) -> int:
-        if self.by is None and "context" not in x:
-            return self._streams.find(None)
-        return self._slot(*self._whereabouts(x))
-
     def _distribution(self, slot: int) -> dict[Symbol, float]:
-        mixture.distribution.call(self._address, slot)
-        known, blank = self._alphabet.blank()
+        known, blank = self._alphabet.blank
         chances = blank.copy()
-        answers.fill.call(self._address, id(chances), id(known), len(known))
-        return chances
+        if answers.fill.call(self._address, slot, id(chances), id(known), len(known)):
+            return chances
+        self._alphabet.renew_blank()
+        return self._distribution(slot)
 
     def _pasts(self) -> dict[Symbol, list[Symbol]]:
         """The latest symbols of each open stream, longest idle first."""

@@ -59,14 +59,14 @@ def context(counts: Counts, cutoff: float | None = None) -> Choice:
         from scipy.special import chdtri
 
         cutoff = float(chdtri(max(counts.n_symbols - 1, 1), 0.05)) / 2
-    rows = counts.rows(cutoff)
+    rows = counts.rows(cutoff, None)
     return _with_suffixes(rows, (rows["gain"] > cutoff) & (rows["total"] >= 2))
 
 
 def psa(counts: Counts, cutoff: float | None = None) -> Choice:
     """By default a context must gain what BIC charges for a leaf."""
     least = bic_alpha(counts, "leaves") * counts.log_n if cutoff is None else cutoff * counts.n
-    rows = counts.rows(least)
+    rows = counts.rows(least, None)
     return _with_suffixes(rows, (rows["gain"] >= least) & (rows["gain"] > 0))
 
 

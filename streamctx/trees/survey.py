@@ -64,19 +64,21 @@ class Counts:
         survey.index_children(self.store.address, tree, starts, children)
         return starts, children, optional
 
-    def rows(self, floor: float = 0.0, cost: str = "leaves") -> np.ndarray:
-        """The nodes that matter at penalties above `floor`, as `kernels.survey.ROW`."""
-        return self._list(self._family, floor, 2 if cost == "df" else self.store.n_codes)
+    def rows(self, floor: float = 0.0, cost: str | None = "leaves") -> np.ndarray:
+        """The nodes that matter at penalties above `floor`, as `kernels.survey.ROW`.
+
+        With no `cost`, the floor is instead what one context must gain.
+        """
+        return self._list(self._family, floor, cost)
 
     def marked_rows(self, tree: int) -> np.ndarray:
         """The nodes of one of the nested trees that a `ContextTree` has marked."""
-        return self._list(self._index(tree), EVERYTHING, 0)
+        return self._list(self._index(tree), EVERYTHING, None)
 
-    def _list(self, family: tuple[np.ndarray, ...], floor: float, widest_free: int) -> np.ndarray:
+    def _list(self, family: tuple[np.ndarray, ...], floor: float, cost: str | None) -> np.ndarray:
         rows = memory.allocate(self.store.n_nodes, survey.ROW)
-        return rows[
-            : survey.list_rows(self.store.address, *family, float(floor), widest_free, rows)
-        ]
+        bounds = float(floor), cost is not None, 2 if cost == "df" else self.store.n_codes
+        return rows[: survey.list_rows(self.store.address, *family, *bounds, rows)]
 
     def table(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rows' counts, under rising keys of row * n_codes + code."""
