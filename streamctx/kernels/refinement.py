@@ -60,6 +60,11 @@ CERTAIN = f32(1e-3)  # odds beyond this are left as they are
 SLIGHT = 8e-4  # a level with less probability than this for each entry is taken as uniform
 _MULTIPLIER = 0x2545F4914F6CDD1D
 
+# `shares` has the blend's probability of each code at code + 1, and then the sums of the classes
+# under each fork of the lower half.
+_CLASSES, _SUMS = FIRST_CODE + 1, CLASSES + 8
+N_SHARES = _SUMS + BUCKET
+
 CONTEXT = np.dtype([("hash", "i8"), ("bucket", "i4", 2), ("tag", "i4", 2)])
 FORK = np.dtype([("node", "i4"), ("weight", "i4"), ("odds", "f4"), ("chance", "f4")])
 INPUT = np.dtype([("weight", "i4"), ("value", "f4")])
@@ -72,7 +77,7 @@ REFINED = Layout(
     votes="f4",  # at LONGEST_PERIOD - lag: how often that lag foretold a surprising symbol
     period=int,
     # The step in progress
-    shares="f4",  # the blend's probability of each code, at code + 1
+    shares="f4",
     contexts=CONTEXT,
     forks=FORK,  # those that were mixed
     n_forks=int,
@@ -110,7 +115,7 @@ def _share_out(m: State) -> None:
     shares, entries, end = m.shares, m.entries, min(m.n_codes, FIRST_CODE + CLASSES)
     n_classes = m.n_known - is_known(m, END_CODE)
     plain = FIRST_CODE + n_classes == end == m.n_codes  # every code is a class, and is known
-    for place in range(FIRST_CODE + 1, FIRST_CODE + 1 + CLASSES, 4):
+    for place in range(_CLASSES, _CLASSES + CLASSES, 4):
         store(shares, place, splat(0.0))
     spread = m.spread
     for i in range(m.n_stages):
@@ -133,25 +138,34 @@ def _share_out(m: State) -> None:
                 entry = entries[index]
                 share = by_count * f32(entry.count) + by_repeat * entry.repeats + by_seen
                 # Empty entries go to varied spare places, so that none waits for the one before.
-                spare = CLASSES + 8 + (index & 7)
+                spare = _SUMS + (index & 7)
                 shares[pick(entry.count > 0, min(entry.symbol, end) + 1, spare)] += share
             shares[min(node.last, end) + 1] += weight.last
     shares[end + 1] = 0
     for code in range(FIRST_CODE, end):
         shares[code + 1] += f32(spread)
+    for group in range(BUCKET):
+        shares[_SUMS + group] = _sum(m, _CLASSES + BUCKET * group, HALF_BITS)
 
 
 @inline
-def _mass(m: State, node: int) -> float:
-    """The blend's probability of the classes under a node."""
-    height = CLASS_BITS + 1 - bit_length(node)
-    first = (node << height) - CLASSES + FIRST_CODE + 1
+def _sum(m: State, first: int, height: int) -> float:
+    """Of 2**height shares."""
     if height < 2:
         return m.shares[first] + m.shares[first + height] * f32(height)
     total = splat(0.0)
     for index in range(first, first + (1 << height), 4):
         total = total + load(m.shares, index)
     return summed(total)
+
+
+@inline
+def _mass(m: State, node: int) -> float:
+    """The blend's probability of the classes under a node."""
+    height = CLASS_BITS + 1 - bit_length(node)
+    if height >= HALF_BITS:
+        return _sum(m, _SUMS + (node << height - HALF_BITS) - BUCKET, height - HALF_BITS)
+    return _sum(m, _CLASSES + (node << height) - CLASSES, height)
 
 
 @inline

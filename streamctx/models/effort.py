@@ -20,7 +20,7 @@ def prepare(store: State, max_bytes: int) -> int:
         "counters": min(MOST_COUNTERS, 1 << (max_bytes // 64 + refinement.BUCKET).bit_length()),
         "mixer": refinement.N_SETS * refinement.SET,
         "votes": refinement.LONGEST_PERIOD + 1,
-        "shares": refinement.CLASSES + 16,
+        "shares": refinement.N_SHARES,
         "contexts": refinement.N_CONTEXTS,
         "forks": refinement.CLASS_BITS,
         "inputs": refinement.CLASS_BITS * refinement.N_CONTEXTS,
