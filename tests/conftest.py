@@ -1,3 +1,4 @@
+import signal
 from pathlib import Path
 
 import pytest
@@ -11,3 +12,8 @@ def shared():
     if not (SHARED / "data").is_dir():
         pytest.skip("needs the reference data in ../shared")
     return SHARED
+
+
+def pytest_configure():
+    # A shell starts background jobs with Ctrl-C ignored, and their children inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -170,7 +170,9 @@ def test_ctrl_c_leaves_the_model_of_a_prefix():
             model.learn_sequence(symbols)
         twin.learn_sequence(symbols[: model.n_seen])
         more = symbols[model.n_seen :][:500]
-        np.testing.assert_array_equal(model.update_many(more), twin.update_many(more))
+        # It may have stopped just after an eviction that the twin makes for the first of these.
+        np.testing.assert_array_equal(model.update_many(more)[1:], twin.update_many(more)[1:])
+        assert model.to_bytes() == twin.to_bytes()
 
 
 def test_runs_where_no_cache_can_be_written(tmp_path):
