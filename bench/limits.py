@@ -78,7 +78,7 @@ def pauses(kind, cap, n):
     if kind == "calls that only add numbers":  # what the machine's own interruptions cost
 
         def update(symbol, key):
-            return sum(range(40))
+            return sum(range(130))
 
     for start in range(0, n, 100_000):
         fresh, letters = range(start, start + 100_000), rng.integers(27, size=100_000).tolist()
