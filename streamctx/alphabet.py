@@ -84,10 +84,8 @@ class Vocabulary:
             except sequences.BadItem as bad:
                 raise bad.error from None
 
-    def encode_context(self, context: Any, length: int, grow: bool = False) -> list[int]:
-        """The codes of a context's last `length` symbols."""
-        items = sequences.sliceable(context, "context")
-        items = sequences.as_list((items if hasattr(items, "__len__") else list(items))[-length:])
+    def encode_context(self, items: tuple[Symbol, ...], grow: bool = False) -> list[int]:
+        """Unlike other sequences, a context may hold START."""
         try:
             return list(map(self.codes.__getitem__, items))
         except (KeyError, TypeError):

@@ -35,10 +35,7 @@ def block_distances(first: Iterable[Symbol], second: Iterable[Symbol], longest: 
     [0.0, 1.0]
     """
     longest = settings.whole("longest", longest, 1)
-    ours, theirs = (
-        list(sequences.as_list(sequences.sliceable(items, "A sequence")))
-        for items in (first, second)
-    )
+    ours, theirs = (sequences.listed(items, "A sequence") for items in (first, second))
     symbols = [*ours, None, *theirs, None]  # so that no block runs off the end of either
     table = {s: 0 if is_gap(s) else code for code, s in enumerate(dict.fromkeys(symbols), 1)}
     codes = np.fromiter(map(table.__getitem__, symbols), np.int64)

@@ -98,6 +98,14 @@ def listed(items: Any, name: str) -> Any:
     return list(items) if isinstance(items, Iterator) else as_list(items)
 
 
+def tail(context: Any, length: int) -> tuple[Any, ...]:
+    """A context's last `length` symbols."""
+    if type(context) is tuple:
+        return context[-length:]
+    items = sliceable(context, "context")
+    return tuple(as_list((list(items) if isinstance(items, Iterator) else items)[-length:]))
+
+
 def with_ends(symbols: Any, keys: Any) -> tuple[Any, Any]:
     """Put END straight after each key's last symbol.
 

@@ -12,13 +12,13 @@ from streamctx import alphabet as alphabets
 from streamctx import sequences, settings
 from streamctx.kernels.codebook import rule
 from streamctx.kernels.codebook.layout import CODEBOOK, EXAMPLES
-from streamctx.kernels.layout import END_CODE, FIRST_CODE, NEVER, START_CODE, UNKNOWN
+from streamctx.kernels.layout import END_CODE, FIRST_CODE, NEVER, UNKNOWN
 from streamctx.kernels.memory import MIB
 from streamctx.models.base import Model
 from streamctx.models.codebook import book, fitting, merging, upkeep
 from streamctx.models.learner import MAX_DEPTH
 from streamctx.streams import Streams
-from streamctx.symbols import START, Symbol
+from streamctx.symbols import Symbol
 
 if TYPE_CHECKING:
     from streamctx.plotting import Picture
@@ -106,8 +106,8 @@ class FractalMachine(Model):
         After a gap, an unknown symbol or END, the point is back at the centre.
         """
         with self._lock:
-            memory, items = self._store.memory, list(sequences.sliceable(symbols, "symbols"))
-            codes = [START_CODE if s is START else self._alphabet.code(s) for s in items]
+            memory, items = self._store.memory, sequences.listed(symbols, "symbols")
+            codes = self._alphabet.encode_context(tuple(items))
             padded = np.array([UNKNOWN] * memory + codes, np.int32)
             windows = np.lib.stride_tricks.sliding_window_view(padded, memory)[1:]
             points = np.empty((len(codes), self._book.n_dims))

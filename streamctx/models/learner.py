@@ -210,11 +210,7 @@ class Learner:
     ) -> int:
         """Put a key's stream in `streams`, or else SPARE, at a context. Returns the slot."""
         store = self._store
-        if type(context) is not tuple:
-            context = sequences.sliceable(context, "context")
-            context = list(context) if isinstance(context, Iterator) else context
-            context = tuple(sequences.as_list(context[-store.memory :]))
-        context = context[-store.memory :]
+        context = sequences.tail(context, store.memory)
         # river asks, learns and asks again, each time after the context that SPARE is left at.
         spare, self._spare = self._spare, None
         if streams is None and spare and spare[0] == store.clock and _same(spare[1], context):
@@ -222,7 +218,7 @@ class Learner:
             return SPARE
         while True:
             try:
-                codes = self._alphabet.encode_context(context, store.memory, mode == LEARN)
+                codes = self._alphabet.encode_context(context, mode == LEARN)
             except BaseException:
                 self._alphabet.settle()
                 raise

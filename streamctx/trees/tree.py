@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from streamctx import sequences
 from streamctx.kernels import context_tree
 from streamctx.kernels.layout import START_CODE
-from streamctx.symbols import Symbol
+from streamctx.symbols import START, Symbol
 from streamctx.trees import outlines, survey
 from streamctx.trees.survey import Counts
 
@@ -108,7 +109,9 @@ class Tree:
     ) -> np.ndarray:
         """Each symbol's surprise in bits, in a new stream, as a frozen `ContextTree` gives it."""
         vocabulary, length = self._vocabulary, max(self.depth, 1)
-        past = [START_CODE] if context is None else vocabulary.encode_context(context, length)
+        past = vocabulary.encode_context(
+            sequences.tail((START,) if context is None else context, length)
+        )
         branches = self._codes[self._children], self._branch_starts, self._children, self._rows
         table = self._count_codes, self._count_starts, self._counts, self._totals
         codes, pieces = np.array(past, np.int32), [np.zeros(0)]
