@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from streamctx.kernels import eviction, memory
-from streamctx.kernels.layout import ENTRY, ENTRY_BYTES, FIRST_CODE, NODE_BYTES, ROOT, SPARE
+from streamctx.kernels.layout import ENTRY, FIRST_CODE, ROOT, SPARE
 from streamctx.kernels.sources import find_sources
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ def shrink(model: Learner, allowance: int) -> None:
     They share it equally, except that what one does not need goes to the others.
     """
     store = model._store
-    trie_bytes = store.n_nodes * NODE_BYTES + store.n_entries * ENTRY_BYTES
+    trie_bytes = model._used_bytes() - store.symbol_bytes - store.stream_bytes
     symbol_bytes = store.symbol_bytes * store.is_open
     allowance -= store.symbol_bytes - symbol_bytes
     share = _equal_share(allowance, [trie_bytes, symbol_bytes, store.stream_bytes])

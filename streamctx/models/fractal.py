@@ -138,13 +138,8 @@ class FractalMachine(Model):
         return np.argsort(-masses, kind="stable")[: len(masses) * masses.any()]
 
     def _counts(self, node: int) -> dict[Symbol, float]:
-        store, record = self._store, self._store.nodes[node]
-        pairs = [(record["last"].item(), record["total"].item())]
-        if record["bits"]:
-            entries = store.entries[record["link"] :][: 1 << int(record["bits"])]
-            pairs = entries[["symbol", "count"]].tolist()
-        pairs.sort(key=lambda pair: (-pair[1], pair[0]))
-        return {self._alphabet.symbols[code]: n / store.unit for code, n in pairs if n}
+        pairs = sorted(self._counts_at(node).items(), key=lambda pair: (-pair[1], pair[0]))
+        return {self._alphabet.symbols[code]: n / self._store.unit for code, n in pairs}
 
     # Hooks
 

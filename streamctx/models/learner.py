@@ -17,7 +17,6 @@ from streamctx.kernels import stepping
 from streamctx.kernels.layout import (
     CORE,
     END_CODE,
-    ENTRY_BYTES,
     NEVER,
     NODE_BYTES,
     SPARE,
@@ -177,9 +176,16 @@ class Learner:
         eviction.shrink(self, int(store.budget * eviction.KEPT_SHARE ** (1 + strikes)))
 
     def _used_bytes(self) -> int:
-        store = self._store
-        trie_bytes = store.n_nodes * NODE_BYTES + store.n_entries * ENTRY_BYTES
-        return trie_bytes + store.symbol_bytes + store.stream_bytes
+        return stepping.used_bytes.py_func(self._store)
+
+    def _counts_at(self, node: int) -> dict[int, float]:
+        """A node's counts as stored, by code."""
+        record = self._store.nodes[node]
+        pairs = [(record["last"].item(), record["total"].item())]
+        if record["bits"]:
+            entries = self._store.entries[record["link"] :][: 1 << int(record["bits"])]
+            pairs = entries[["symbol", "count"]].tolist()
+        return {code: count for code, count in pairs if count}
 
     def _step(self, symbol: Symbol, key: Symbol, mode: int, slot: int | None = None) -> float:
         """One symbol, in the stream of a key or else in `slot`, whatever that takes."""

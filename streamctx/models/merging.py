@@ -68,21 +68,13 @@ def _adopt_symbols(model: Model, other: Model) -> np.ndarray:
     code_map[FIRST_CODE:] = alphabet.encode(other._alphabet.symbols[FIRST_CODE:], grow=True)
     if store.is_open:
         records = store.symbols[: len(alphabet.symbols)].copy()
-        known = _counted_codes(other)
+        # A closed alphabet knows symbols that never came. An open one must not inherit those.
+        known = np.fromiter(other._counts_at(ROOT), np.int32)
         stamps = other._store.symbols["stamp"][known].astype(np.int64) + store.n_seen
         records["stamp"][code_map[known]] = stamps.astype(np.int32)
         records["known"][code_map[known]] = 1
         alphabet.refill(alphabet.symbols[FIRST_CODE:], records)
     return code_map
-
-
-def _counted_codes(model: Model) -> np.ndarray:
-    """A closed alphabet knows symbols that never came. An open one must not inherit those."""
-    root = model._store.nodes[ROOT]
-    if not root["bits"]:
-        return np.array([root["last"]] if root["total"] else [], np.int32)
-    entries = model._store.entries[root["link"] :][: 1 << int(root["bits"])]
-    return entries["symbol"][entries["count"] > 0]
 
 
 def add_trie(model: Model, other: Model, code_map: np.ndarray) -> np.ndarray:
