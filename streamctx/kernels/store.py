@@ -54,10 +54,10 @@ class Store(ctypes.Structure):
         """Replace a column with zeros."""
         self.put(name, memory.allocate(length, self.layout.columns[name]))
 
-    def reserve(self, name: str, length: int, ceiling: int = 1 << 62) -> None:
-        """Let a column hold at least `length` items."""
+    def reserve(self, name: str, length: int, ceiling: int = 0) -> None:
+        """Let a column hold at least `length` items. The ceiling, in bytes, is else `budget`."""
         if length > len(array := getattr(self, name)):
-            self.put(name, memory.grown(array, length, ceiling))
+            self.put(name, memory.grown(array, length, ceiling or self.budget))
 
 
 class Layout(types.Type):

@@ -151,8 +151,8 @@ class Learner:
                 if store.status == DUE:
                     self._catch_up()
                 elif store.status == NO_ROOM:
-                    store.reserve("nodes", store.n_nodes + 2, store.budget)
-                    store.reserve("entries", store.n_entries + store.need, store.budget)
+                    store.reserve("nodes", store.n_nodes + 2)
+                    store.reserve("entries", store.n_entries + store.need)
                 else:
                     self._evict()
         except BaseException:
