@@ -2,8 +2,9 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
-ALL = ("predictor", "trees", "limits", "fractal", "paper", "live", "files", "sharding", "grid")
+ALL = sorted({path.stem for path in Path(__file__).parent.glob("[a-z]*.py")} - {"common"})
 
 for name in sys.argv[1:] or ALL:
     subprocess.run([sys.executable, "-m", f"bench.{name}"], check=True)

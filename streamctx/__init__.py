@@ -37,6 +37,10 @@ _HOMES = {
     "Alarm": "pipeline.detector",
     "SurpriseDetector": "pipeline.detector",
     "Quantizer": "pipeline.quantizer",
+    "Templates": "events.templates",
+    "SequenceClassifier": "classes.classifier",
+    "change_points": "segments.changes",
+    "contrast": "reports.contrast",
     "learn_sharded": "sharding",
 }
 __all__ = sorted(_HOMES)

@@ -7,7 +7,7 @@ import os
 from typing import Any
 
 import streamctx
-from streamctx.snapshot import Snapshotted, restore
+from streamctx.snapshot import Snapshotted, rebuild, restore
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -19,6 +19,11 @@ def load(path: str | os.PathLike[str]) -> Any:
 def from_bytes(data: bytes) -> Any:
     """The object that `to_bytes` was called on."""
     return restore(io.BytesIO(data), "The data", find_class)
+
+
+def from_contents(contents: dict[str, Any]) -> Any:
+    """The object that `snapshot.contents_of` was called on."""
+    return rebuild(contents, find_class)
 
 
 def find_class(kind: str) -> type[Snapshotted]:

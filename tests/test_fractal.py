@@ -18,7 +18,7 @@ from pytest import approx
 import streamctx as sc
 from streamctx.measures import block_distances, normalized_log_loss
 from streamctx.models.codebook import book, fitting
-from streamctx.snapshot import container
+from streamctx.snapshot import container, contents_of
 
 LETTERS = " " + string.ascii_lowercase
 
@@ -241,7 +241,7 @@ def run_tampered_codebooks():
     outcomes = Counter()
     for name, saved in model._rule_state().items():
         for value in -(2**31), -1, 0, 1, 2, 7, 2**31 - 1, 1e30, math.nan, None:
-            contents, changed = model._contents(), value
+            contents, changed = contents_of(model), value
             if isinstance(saved, np.ndarray):
                 with np.errstate(invalid="ignore"):
                     changed = (

@@ -1,9 +1,4 @@
-"""The `streamctx` command.
-
-A command is a module here, named in `COMMANDS`. Its docstring is its help: a summary line, and
-then examples. It has `add_arguments(parser)` and `run(args)`, and reports trouble by raising
-`ValueError` or `OSError`. So that `--help` is quick, it imports numpy and models inside functions.
-"""
+"""The `streamctx` command."""
 
 from __future__ import annotations
 
@@ -11,26 +6,17 @@ import argparse
 import importlib
 import io
 import os
+import pkgutil
 import sys
 import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
 from streamctx import __version__
-from streamctx.cli import output
+from streamctx.cli import commands, output
 from streamctx.text import printable
 
-COMMANDS = [
-    "learn",
-    "score",
-    "predict",
-    "watch",
-    "compare",
-    "tree",
-    "sample",
-    "merge",
-    "info",
-]
+COMMANDS = [module.name for module in pkgutil.iter_modules(commands.__path__)]
 
 _EXAMPLES = """examples:
   streamctx learn events.csv --symbol activity --by case --state tickets.sctx
@@ -80,20 +66,20 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         formatter_class=layout,
     )
     parser.add_argument("--version", action="version", version=f"streamctx {__version__}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    parsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in COMMANDS:
-        module = importlib.import_module(f"streamctx.cli.{name}")
+        module = importlib.import_module(f"streamctx.cli.commands.{name}")
         summary, _, examples = (module.__doc__ or "").partition("\n")
-        command = commands.add_parser(
+        command = parsers.add_parser(
             name, help=summary, description=summary, epilog=examples, formatter_class=layout
         )
         module.add_arguments(command)
         command.add_argument("--json", action="store_true", help="print JSON")
         command.set_defaults(run=module.run)
     if argv and argv[0] in COMMANDS:  # lets files and symbols stand on both sides of options
-        args = commands.choices[argv[0]].parse_intermixed_args(argv[1:])
+        args = parsers.choices[argv[0]].parse_intermixed_args(argv[1:])
         if args.json and getattr(args, "csv", False):
-            commands.choices[argv[0]].error("choose one of --csv and --json")
+            parsers.choices[argv[0]].error("choose one of --csv and --json")
         return args
     return parser.parse_args(argv or ["--help"])
 

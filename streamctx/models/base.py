@@ -362,14 +362,14 @@ class Model(Snapshotted, Learner, base.Classifier):
         self._alphabet.renew_blank()
         return self._distribution(slot)
 
-    def _pasts(self) -> dict[Symbol, list[Symbol]]:
+    def pasts(self) -> dict[Symbol, list[Symbol]]:
         """The latest symbols of each open stream, longest idle first."""
         streams, slots = self._streams, self._streams.open_slots()
         pasts = (self._decoded(streams.past(slot)) for slot in slots.tolist())
         return dict(zip(streams.keys(slots), pasts))
 
-    def _resume(self, key: Symbol, past: list[Symbol]) -> None:
-        """Open a stream that goes on from another model's `_pasts`."""
+    def resume(self, key: Symbol, past: list[Symbol]) -> None:
+        """Open a stream that goes on from another model's `pasts`."""
         self._stand(past, LEARN, self._streams, key)
 
     def _decoded(self, codes: list[int]) -> list[Symbol]:
@@ -387,11 +387,12 @@ class Model(Snapshotted, Learner, base.Classifier):
         surprises, ranks = zip((np.zeros(0), np.zeros(0, np.int8)), *pieces)
         return np.concatenate(surprises), np.concatenate(ranks)
 
-    def _still(self) -> Any:
+    def locked(self) -> Any:
         return self._lock
 
     def _state(self) -> dict[str, Any]:
         own = {"settings": self._get_params(), "metadata": self.metadata}
+        own["attachments"] = self.attachments
         return own | persistence.state(self) | {"rule": self._rule_state()}
 
     @classmethod
@@ -399,6 +400,8 @@ class Model(Snapshotted, Learner, base.Classifier):
         model = cls(**state["settings"])
         require(isinstance(state["metadata"], dict), "its metadata is malformed")
         model.metadata = state["metadata"]
+        require(isinstance(state["attachments"], dict), "its attachments are malformed")
+        model.attachments = state["attachments"]
         persistence.restore(model, state)
         model._restore_rule(state["rule"])
         model._schedule()

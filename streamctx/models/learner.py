@@ -67,6 +67,7 @@ class Learner:
             half_life if half_life is None else settings.number("half_life", half_life, 1)
         )
         self.metadata: dict[str, Any] = {}
+        self.attachments: dict[str, Any] = {}  # what a state file holds besides the model
         self._lock = threading.RLock()
         self._evicted = {"contexts": 0, "symbols": 0, "streams": 0}
         self._strikes = (-1, 0)  # the clock at the last eviction, and how many it has seen

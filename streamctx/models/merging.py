@@ -45,9 +45,9 @@ def merge(model: Model, other: Model) -> None:
             code_map = _adopt_symbols(model, other)
             model._absorb(other, code_map)
             store.n_seen += other.n_seen
-            for key, past in other._pasts().items():
+            for key, past in other.pasts().items():
                 if key not in model._slots:
-                    model._resume(key, past)
+                    model.resume(key, past)
         finally:
             store.budget, store.status = budget, DONE
         for name, count in other._evicted.items():

@@ -16,7 +16,7 @@ from streamctx.pipeline.calibration import Calibration
 from streamctx.pipeline.inner import model_or_default, restored_model
 from streamctx.pipeline.keys import KeyTable
 from streamctx.pipeline.refusals import refusals
-from streamctx.snapshot import Snapshotted, require
+from streamctx.snapshot import Snapshotted, contents_of, require
 from streamctx.symbols import END, Symbol, checked
 
 PER = ("event", "stream")
@@ -128,7 +128,7 @@ class SurpriseDetector(Snapshotted, base.AnomalyDetector):
         """Take one event, and return its alarm if it raises one."""
         for error in self.refusals([symbol], [key]).values():
             raise error
-        with self._still():
+        with self.locked():
             alarms = list(self.scan([symbol], [key]))
         return alarms[0] if alarms else None
 
@@ -145,12 +145,12 @@ class SurpriseDetector(Snapshotted, base.AnomalyDetector):
         if errors := self.refusals(symbols, keys):
             error = errors[index := min(errors)]
             raise type(error)(f"{error} At position {index:,}: no event was taken.")
-        with self._still():
+        with self.locked():
             return list(self.scan(symbols, keys))
 
     def close(self, key: Symbol = None) -> None:
         """Finish a stream without scoring an end."""
-        with self._still():
+        with self.locked():
             self.model.close(key)
             self._finish(self._peaks.pop(key))
 
@@ -329,11 +329,11 @@ class SurpriseDetector(Snapshotted, base.AnomalyDetector):
             self._peaks.use(key, (settings.number("peak", bits), bool(has_alarmed)))
         return self
 
-    def _still(self) -> Any:
-        return self.model._still()
+    def locked(self) -> Any:
+        return self.model.locked()
 
     def _state(self) -> dict[str, Any]:
-        return {"model": self.model._contents(), "detector": self.own_state()}
+        return {"model": contents_of(self.model), "detector": self.own_state()}
 
     @classmethod
     def _from_state(cls, state: dict[str, Any]) -> Self:

@@ -10,7 +10,7 @@ from river import base
 from streamctx import settings
 from streamctx.models.base import Model
 from streamctx.pipeline.inner import model_or_default, restored_model
-from streamctx.snapshot import Snapshotted
+from streamctx.snapshot import Snapshotted, contents_of
 from streamctx.symbols import Symbol
 
 
@@ -58,11 +58,11 @@ class ProbabilityFeatures(Snapshotted, base.Transformer):
     def _raw_memory_usage(self) -> int:
         return self.model.n_bytes
 
-    def _still(self) -> Any:
-        return self.model._still()
+    def locked(self) -> Any:
+        return self.model.locked()
 
     def _state(self) -> dict[str, Any]:
-        return {"model": self.model._contents(), "k": self.k, "prefix": self.prefix}
+        return {"model": contents_of(self.model), "k": self.k, "prefix": self.prefix}
 
     @classmethod
     def _from_state(cls, state: dict[str, Any]) -> Self:

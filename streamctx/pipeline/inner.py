@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from streamctx.loading import find_class
+from streamctx.loading import from_contents
 from streamctx.models.base import Model
 from streamctx.models.predictor import Predictor
 
@@ -20,5 +20,5 @@ def model_or_default(model: Any) -> Model:
 
 
 def restored_model(contents: dict[str, Any]) -> Model:
-    """The model whose `_contents()` another snapshot holds."""
-    return model_or_default(find_class(contents["kind"])._from_state(contents["state"]))
+    """The model whose contents another snapshot holds."""
+    return model_or_default(from_contents(contents))

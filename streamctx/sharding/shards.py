@@ -150,7 +150,7 @@ def parts_of(keys: Sequence[Symbol], parts: int) -> list[int]:
 
 def pasts_of(model: Any) -> dict[Symbol, list[Symbol]]:
     """The latest symbols of each stream that is open under a key."""
-    return {key: past for key, past in model._pasts().items() if key is not None}
+    return {key: past for key, past in model.pasts().items() if key is not None}
 
 
 def _resume(
@@ -158,5 +158,5 @@ def _resume(
 ) -> None:
     for key in dict.fromkeys(keys) if pasts else ():
         if key in pasts and key not in account.resumed:
-            model._resume(key, pasts[key])
+            model.resume(key, pasts[key])
             account.resumed.add(key)

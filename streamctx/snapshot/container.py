@@ -17,7 +17,7 @@ import xxhash
 from streamctx.kernels import memory
 from streamctx.snapshot import values
 
-VERSION = 1
+VERSION = 2
 PIECE = 1 << 20
 
 # Every number has a fixed width, so that the frame can be read without a parser.
@@ -60,8 +60,8 @@ def pieces(contents: Any) -> Iterator[Any]:
     yield _TAIL.pack(_CHECKSUM, digest.intdigest())
 
 
-def read(file: BinaryIO, name: str) -> Any:
-    """The contents of a seekable file, once its frame has proved whole."""
+def read(file: BinaryIO, name: str) -> tuple[int, Any]:
+    """The version and the contents of a seekable file, once its frame has proved whole."""
     size = file.seek(0, io.SEEK_END)
     file.seek(0)
     head = file.read(_HEAD.size)
@@ -76,10 +76,10 @@ def read(file: BinaryIO, name: str) -> Any:
             f"{VERSION}). Upgrade streamctx to open it."
         )
     try:
-        require(version == VERSION, "its version is 0")
+        require(version > 0, "its version is 0")
         require(length == size, f"it has {size:,} bytes where {length:,} were written")
         packed, *buffers = _read_parts(file, xxhash.xxh3_64(head), size)
-        return values.unpack(packed.tobytes(), buffers)
+        return version, values.unpack(packed.tobytes(), buffers)
     except (ValueError, TypeError, LookupError, RecursionError, struct.error) as error:
         raise damaged(name, error) from error
 

@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable
 from typing import Any, BinaryIO, Self
 
-from streamctx.snapshot import container
+from streamctx.snapshot import container, migration
 from streamctx.snapshot.files import write_atomically
 
 
@@ -25,23 +25,19 @@ class Snapshotted:
         """The reverse. The state is untrusted: check it with `require`."""
         raise NotImplementedError
 
-    def _still(self) -> contextlib.AbstractContextManager[Any]:
-        """Keeps other threads from changing the state while it is written."""
+    def locked(self) -> contextlib.AbstractContextManager[Any]:
+        """A context manager that keeps other threads from changing the state."""
         return contextlib.nullcontext()
-
-    def _contents(self) -> dict[str, Any]:
-        ours = (cls for cls in type(self).__mro__ if cls.__module__.startswith("streamctx."))
-        return {"kind": next(ours).__name__, "state": self._state()}
 
     def to_bytes(self) -> bytes:
         """A snapshot, for `streamctx.from_bytes`."""
-        with self._still():
-            return b"".join(container.pieces(self._contents()))
+        with self.locked():
+            return b"".join(container.pieces(contents_of(self)))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a snapshot, for `streamctx.load`. A failure leaves the old file whole."""
-        with self._still():
-            write_atomically(path, container.pieces(self._contents()))
+        with self.locked():
+            write_atomically(path, container.pieces(contents_of(self)))
 
     def clone(self, new_params: Any = None, include_attributes: bool = False) -> Self:
         """A fresh copy with the same settings, or with `include_attributes` a full one."""
@@ -55,11 +51,22 @@ class Snapshotted:
         return _unpickle, (type(self), self.to_bytes())
 
 
+def contents_of(saved: Snapshotted) -> dict[str, Any]:
+    """What its snapshot holds, for one state to hold within itself."""
+    ours = (cls for cls in type(saved).__mro__ if cls.__module__.startswith("streamctx."))
+    return {"kind": next(ours).__name__, "state": saved._state()}
+
+
+def rebuild(contents: dict[str, Any], find_class: Callable[[str], type[Snapshotted]]) -> Any:
+    """The reverse. `find_class` raises KeyError for a kind that it does not know."""
+    return find_class(contents["kind"])._from_state(contents["state"])
+
+
 def restore(file: BinaryIO, name: str, find_class: Callable[[str], type[Snapshotted]]) -> Any:
-    """The object in a snapshot. `find_class` raises KeyError for a kind that it does not know."""
-    contents = container.read(file, name)
+    """The object in a snapshot of any released format."""
+    version, contents = container.read(file, name)
     try:
-        return find_class(contents["kind"])._from_state(contents["state"])
+        return rebuild(migration.upgrade(contents) if version == 1 else contents, find_class)
     except KeyError as error:
         raise container.damaged(name, f"{error} is missing or unknown") from error
     except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
