@@ -17,10 +17,11 @@ import pytest
 import streamctx as sc
 from streamctx import tally
 from streamctx.cli import COMMANDS, main, modelling, output
+from streamctx.events import FORMATS, Batch
 from streamctx.locking import lock_state
-from streamctx.readers import FORMATS, Batch
 from streamctx.reports.curve import Curve
 from streamctx.reports.recency import Recency
+from streamctx.session import Session
 
 BY_CASE = "--symbol activity --by case"
 HOSTILE = ['"', "<b>", "=1+1", "\x1b[2J", "$x_$"]
@@ -298,7 +299,7 @@ def test_merge_does_not_guess_between_sources_of_one_name(run):
         run(f"watch {host}/app.csv {BY_CASE} --once --state {host}.sctx")
     run("merge a.sctx b.sctx --state new.sctx")
     assert "different places in file app.csv" in run.err
-    assert sc.load("new.sctx").metadata["watch"]["sources"] == {}
+    assert Session(sc.load("new.sctx")).positions() == {}
     run("merge a.sctx b.sctx --state b.sctx")  # its own position still holds
     run("watch b/app.csv --once --state b.sctx")
     assert run.err.startswith("streamctx: events: 0,")

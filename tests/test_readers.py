@@ -8,7 +8,8 @@ import msgpack
 import pytest
 
 from streamctx import END
-from streamctx.readers import Reader, Recipe, line_parser, read, recipe_for, sources
+from streamctx.events import Reader, Recipe, line_parser, read, recipe_for
+from streamctx.events import files as sources
 
 TABLE = "case,activity\n1,Open\nNA,null\n1,\n007,007\n"
 EVENTS = [("1", "Open"), ("NA", "null"), ("1", None), ("007", "007")]
@@ -44,7 +45,7 @@ def events(paths, **options):
 def numbers(cells, **options):
     parser = line_parser(Recipe("lines", quantize=2, **options), "numbers")
     batch = parser.parse(cells)
-    return batch.symbols, [bad.reason for bad in batch.bad]
+    return batch.symbols, [bad.message for bad in batch.bad]
 
 
 @pytest.mark.parametrize(

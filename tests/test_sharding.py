@@ -14,7 +14,7 @@ from naive import trie_counts
 
 import streamctx as sc
 from streamctx.cli import main
-from streamctx.readers import read, sources
+from streamctx.events import files, read
 from streamctx.sharding import ShardError, cut_by_key, cut_files, cut_sequence, executors
 from streamctx.sharding.shards import Piece
 from streamctx.tally import stable_hash
@@ -139,7 +139,7 @@ def test_plain_paths_and_sequences_are_separate_streams(threads, tmp_path):
     ],
 )
 def test_files_cut_anywhere_equal_one_pass(threads, tmp_path, monkeypatch, name, options, n):
-    monkeypatch.setattr(sources, "BLOCK", 64)
+    monkeypatch.setattr(files, "BLOCK", 64)
     rng, paths = random.Random(0), [tmp_path / f"{size}{name}" for size in (200, 20, 90)]
     for path, size in zip(paths, (200, 20, 90)):
         if name == "t.csv":
@@ -219,7 +219,7 @@ def test_the_command(request, tmp_path, monkeypatch, capsys, engine):
     assert err.count("line 2 has 1 cell") == 1
     whole, merged = sc.load("whole.sctx"), sc.load("merged.sctx")
     assert same_counts(merged, whole)
-    assert merged.metadata == whole.metadata
+    assert merged.attachments == whole.attachments
 
 
 def test_a_missing_path_is_not_learned_as_text(tmp_path):

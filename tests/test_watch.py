@@ -44,7 +44,7 @@ def wait_for(condition):
 
 
 def n_events(state):
-    return sc.load(state).metadata["watch"]["counts"]["events"] if state.exists() else 0
+    return sc.load(state).attachments["watch"]["counts"]["events"] if state.exists() else 0
 
 
 @pytest.fixture

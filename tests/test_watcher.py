@@ -251,7 +251,7 @@ def test_a_table_resumes_with_its_header_and_its_quantizer(tmp_path):
             source, start = FileSource(path, follow=False, symbol="price", quantize=4), stop
             _, watcher = reports(source, tmp_path / name)
         assert watcher.counts["events"] == 300 and sorted(watcher.model.symbols) == [0, 1, 2, 3]
-        del watcher.model.metadata["watch"]["sources"]
+        del watcher.model.attachments["positions"]
         models.append(watcher.model.to_bytes())
     assert models[0] == models[1]
 

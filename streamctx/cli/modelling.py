@@ -11,7 +11,7 @@ import streamctx as sc
 from streamctx.cli import reading, typed
 
 if TYPE_CHECKING:
-    from streamctx.readers import Reader, Recipe
+    from streamctx.events import Reader, Recipe
     from streamctx.tally import Tally
 
 MODELS = {
@@ -138,12 +138,13 @@ def trained_model(args: argparse.Namespace, paths: Sequence[str]) -> Any:
 
 def teach(model: Any, reader: Reader, paths: Sequence[str]) -> Tally:
     """Make the model learn the files, and remember how they were read."""
+    from streamctx.session import Session
     from streamctx.tally import Tally
 
     tally = Tally()
     for batch in tally.counting_streams(reading.batches(reader, paths)):
         tally.add(batch.feed(model))
-    model.metadata["reading"] = reader.state()
+    Session(model).keep_reader(reader)
     return tally
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from streamctx.cli import arguments, output
 
 if TYPE_CHECKING:
-    from streamctx.readers import Batch, Reader
+    from streamctx.events import Batch, Reader
 
 
 def add_files(parser: argparse.ArgumentParser, nargs: str = "+") -> None:
@@ -30,6 +30,8 @@ def add_options(parser: argparse.ArgumentParser, whole_files: bool = True) -> No
     )
     add("--symbol", **columns, help="the column to learn; several, as a,b, make a tuple")
     add("--by", **columns, help="the column that says which stream a row belongs to")
+    add("--with", **columns, dest="fields", help="further columns, which inform later predictions")
+    add("--time", metavar="COLUMN", help="the events' times: numbers or dates")
     add("--quantize", type=int, metavar="N", help="turn numbers into N bins of equal frequency")
     add("--decimal", metavar="MARK", help="the decimal mark, . or , where numbers leave it open")
     add("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (default: utf-8)")
@@ -46,17 +48,16 @@ def add_options(parser: argparse.ArgumentParser, whole_files: bool = True) -> No
 
 def saved_reader(model: Any) -> Reader | None:
     """How the model's files were read; None if it was made in Python."""
-    from streamctx.readers import Reader
+    from streamctx.session import Session
 
-    state = None if model is None else model.metadata.get("reading")
-    return Reader.from_state(state) if state else None
+    return None if model is None else Session(model).reader()
 
 
 def reader_for(
     args: argparse.Namespace, paths: Sequence[str], model: Any = None, learns: bool = True
 ) -> Reader:
     """The options, over what the model remembers. A model that `learns` must not be misled."""
-    from streamctx.readers import Reader, Recipe, recipe_for
+    from streamctx.events import Reader, Recipe, recipe_for
 
     given = {each.name: getattr(args, each.name, None) for each in dataclasses.fields(Recipe)}
     saved = saved_reader(model)
@@ -68,7 +69,7 @@ def reader_for(
                 f"but this asks for {_as_option(name, getattr(recipe, name))}. "
                 "Read the file the same way, or start another state file."
             )
-    reader = Reader(recipe, saved.quantizer if saved else None)
+    reader = Reader(recipe, saved.stages if saved else None)
     reader.frozen, reader.skip_bad = not learns, getattr(args, "skip_bad", False)
     reader.notes.echo = output.note
     return reader

@@ -14,7 +14,7 @@ from streamctx.cli import arguments, output, reading
 from streamctx.text import show
 
 if TYPE_CHECKING:
-    from streamctx.readers import Reader, Recipe
+    from streamctx.events import Reader, Recipe
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -46,8 +46,8 @@ def place(args: argparse.Namespace, model: Any) -> dict[str, Any]:
 
 def symbols(words: Sequence[str], model: Any, reader: Reader | None) -> list[Any]:
     known = _by_spelling(model.symbols)
-    if reader and reader.quantizer:
-        return reader.quantizer.update_many(_numbers(words, reader.recipe), learn=False)
+    if reader and reader.stages.quantizer:
+        return reader.stages.quantizer.update_many(_numbers(words, reader.recipe), learn=False)
     past = [known.get(word, word) for word in _split(words, reader.recipe if reader else None)]
     for word in dict.fromkeys(past):
         if isinstance(word, str) and word not in known:
@@ -69,8 +69,8 @@ def alphabet(text: str, recipe: Recipe | None) -> list[Any]:
 
 
 def _split(words: Sequence[str], recipe: Recipe | None) -> list[Any]:
-    from streamctx.readers.sources import tidy
-    from streamctx.readers.values import trimmed
+    from streamctx.events.files import tidy
+    from streamctx.events.formats.values import trimmed
 
     text = tidy(" ".join(words))
     match recipe.format if recipe else None:
@@ -88,7 +88,7 @@ def _split(words: Sequence[str], recipe: Recipe | None) -> list[Any]:
 
 
 def _numbers(words: Sequence[str], recipe: Recipe) -> list[float]:
-    from streamctx.readers.values import Numbers
+    from streamctx.events.formats.values import Numbers
 
     faults: dict[int, str] = {}
     numbers = Numbers(recipe.decimal).column(_split(words, recipe), faults)

@@ -1,6 +1,7 @@
 """Watch a live source: events in, alarms out, and state that survives restarts."""
 
-from streamctx.live.events import Event, Events, Problem, Source, Timeout
+from streamctx.events import Problem
+from streamctx.live.events import Event, Events, Source, Timeout
 from streamctx.live.file import FileSource
 from streamctx.live.pipe import PipeSource
 from streamctx.live.redis_stream import RedisSource

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
+from streamctx.events import Batch, Problem
 from streamctx.symbols import Symbol
 
 
@@ -25,40 +25,34 @@ class Timeout(NamedTuple):
     key: Symbol
 
 
-class Problem(NamedTuple):
-    """Something was skipped at `position`; or, if that is None, the source has had trouble."""
+def Events(  # named as a class, since it makes one
+    resume: Any,
+    positions: Sequence[Any],
+    symbols: Sequence[Symbol],
+    keys: Sequence[Symbol] | None = None,
+    times: Sequence[Any] | None = None,
+    lines: Sequence[int] | None = None,
+    problems: Iterable[Problem] = (),
+    **columns: Any,
+) -> Batch:
+    """Many events of a live source, as a `Batch`. After a restart the source is given `resume`."""
+    return Batch(
+        symbols,
+        keys,
+        lines,
+        times,
+        problems=list(problems),
+        positions=positions,
+        resume=resume,
+        **columns,
+    )
 
-    position: Any
-    message: str
 
-
-@dataclass
-class Events:
-    """Events in order, as parallel sequences. After a restart the source is given `resume`."""
-
-    resume: Any
-    positions: Sequence[Any]
-    symbols: Sequence[Symbol]
-    keys: Sequence[Symbol] | None = None
-    times: Sequence[Any] | None = None
-    lines: Sequence[int] | None = None
-    problems: list[Problem] = field(default_factory=list)
-
-    @classmethod
-    def of(cls, event: Event) -> Events:
-        times = None if event.time is None else [event.time]
-        return cls(event.position, [event.position], [event.symbol], [event.key], times)
-
-    def without(self, indices: Iterable[int]) -> Events:
-        kept = sorted(set(range(len(self.symbols))).difference(indices))
-        columns: dict[str, Any] = {
-            name: [column[index] for index in kept]
-            for name in ("positions", "symbols", "keys", "times", "lines")
-            if (column := getattr(self, name)) is not None
-        }
-        return replace(self, **columns)
+def batch_of(event: Event) -> Batch:
+    times = None if event.time is None else [event.time]
+    return Events(event.position, [event.position], [event.symbol], [event.key], times)
 
 
 # A source is called with where to resume, or None at first. While it waits it yields None now and
 # then, so that the watcher can save and stop. Its `name`, if it has one, tells it from others.
-Source: TypeAlias = Callable[[Any], Iterable[Event | Events | Problem | None]]
+Source: TypeAlias = Callable[[Any], Iterable[Event | Batch | Problem | None]]

@@ -10,11 +10,11 @@ from pathlib import Path
 from time import sleep
 from typing import Any
 
+from streamctx.events import Batch, Problem
+from streamctx.events.files import BLOCK
 from streamctx.live import rotation
-from streamctx.live.events import Events, Problem
 from streamctx.live.lines import Lines, ParsedSource
 from streamctx.live.rotation import Cursor, Mark
-from streamctx.readers.sources import BLOCK
 
 POLL = 0.02  # seconds
 
@@ -38,11 +38,11 @@ class FileSource(ParsedSource):
         self.path, self.follow = Path(path).absolute(), follow
         self.name = f"file {self.path.name}"  # its folder may move
 
-    def __call__(self, resume: Any) -> Iterator[Events | Problem | None]:
+    def __call__(self, resume: Any) -> Iterator[Batch | Problem | None]:
         lines = Lines(self)
         cursor, mark = self._open(resume, lines)
 
-        def placed(events: Events) -> Events:
+        def placed(events: Batch) -> Batch:
             return replace(events, resume={"mark": list(mark), "lines": lines.state()})
 
         try:

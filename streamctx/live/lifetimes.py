@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from streamctx import settings
-from streamctx.live.events import Events, Timeout
+from streamctx.events import Batch
+from streamctx.live.events import Timeout
 from streamctx.pipeline.keys import KeyTable
 from streamctx.symbols import END, Symbol, checked
 
@@ -54,7 +55,7 @@ class Lifetimes:
                 if key not in self._open.entries and self._open.excess < 0:
                     self._open.use(key, (self.n_events, self._time))
 
-    def cut(self, events: Events, n_before: int) -> Iterator[Run | Timeout]:
+    def cut(self, events: Batch, n_before: int) -> Iterator[Run | Timeout]:
         """The events, with timeouts in their places. The source has given `n_before` others."""
         if self.idle_time and events.times is None and events.symbols:
             raise ValueError("Idleness in event time needs the events' times: see --time.")
@@ -78,7 +79,7 @@ class Lifetimes:
             keys[index:index] = keys[index : index + 1]
         return Run(symbols, keys or None, origins)
 
-    def _tracked(self, events: Events, n_midway: float) -> Iterator[Run | Timeout]:
+    def _tracked(self, events: Batch, n_midway: float) -> Iterator[Run | Timeout]:
         symbols, keys, start = events.symbols, events.keys, 0
         for stop, step in self._interruptions(events, n_midway):
             if start < stop:
@@ -87,9 +88,7 @@ class Lifetimes:
             start = stop
         yield Run(symbols[start:], keys and keys[start:], range(start, len(symbols)))
 
-    def _interruptions(
-        self, events: Events, n_midway: float
-    ) -> Iterator[tuple[int, Run | Timeout]]:
+    def _interruptions(self, events: Batch, n_midway: float) -> Iterator[tuple[int, Run | Timeout]]:
         """Timeouts and gaps, each with the index of the event that it goes before."""
         table, ends, times_out = self._open, {END, *self.ends}, self.idle or self.idle_time
         times = events.times if self.idle_time else None

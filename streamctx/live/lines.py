@@ -6,8 +6,7 @@ import copy
 from dataclasses import replace
 from typing import Any
 
-from streamctx.live.events import Events, Problem
-from streamctx.readers import MAX_LINE, BadLine, Batch, LineParser, Recipe, line_parser, recipe_for
+from streamctx.events import MAX_LINE, Batch, LineParser, Problem, Recipe, line_parser, recipe_for
 
 
 class ParsedSource:
@@ -15,12 +14,11 @@ class ParsedSource:
 
     def __init__(self, title: str, time: str | None, options: dict[str, Any]) -> None:
         self.title = title  # what messages call it
-        self.recipe: Recipe = recipe_for([title], **options)
+        self.recipe: Recipe = recipe_for([title], time=time, **options)
         if self.recipe.format == "chars" and not options.get("format"):
             self.recipe = replace(self.recipe, format="lines")
         if time and not self.recipe.symbol:
             raise ValueError("--time names a column, so it needs --symbol to name one too.")
-        self._timed = replace(self.recipe, order_by=time)
         self.parser()  # it may refuse the format
         if not "a\n".encode(self.recipe.encoding).endswith(b"a\n"):
             raise ValueError(
@@ -29,7 +27,7 @@ class ParsedSource:
             )
 
     def parser(self) -> LineParser:
-        return line_parser(self._timed, self.title)
+        return line_parser(replace(self.recipe, order_by=None), self.title)
 
 
 class Lines:
@@ -43,7 +41,7 @@ class Lines:
         self._n_earlier = 0  # in files before it
         self._may_doubt = True  # until the first event, or the first doubt
 
-    def take(self, data: bytes) -> Events:
+    def take(self, data: bytes) -> Batch:
         """The events of the lines that `data` completes. It is shorter than MAX_LINE."""
         if not self._n_lines and (self.held + data).startswith(b"\x1f\x8b"):
             raise ValueError(f"{self._source.title} is gzipped. Pipe it through zcat.")
@@ -57,19 +55,21 @@ class Lines:
         whole, self.held = self.held + data[:end], data[end:]
         if self._is_too_long:
             whole, self._is_too_long = data[first_end:end], False
-            bad.append(BadLine(first, f"is longer than the limit of {MAX_LINE:,} bytes."))
+            bad.append(
+                self._parser.problem(first, f"is longer than the limit of {MAX_LINE:,} bytes.")
+            )
         self._n_lines += whole.count(b"\n")
         batch = self._parser.parse_bytes(whole, first)
-        batch.bad = bad + batch.bad
+        batch.problems = bad + batch.problems
         return self._events(batch)
 
-    def finish(self) -> Events:
+    def finish(self) -> Batch:
         """What was held back, now that the file has ended. Further data begins another file."""
         events = self.take(b"\n" if self.held or self._is_too_long else b"")
         rest = self._events(self._parser.finish())
         self._parser = self._source.parser()
         self._n_earlier, self._n_lines = self._n_earlier + self._n_lines, 0
-        return _joined(events, rest)
+        return Batch.joined([events, rest])
 
     def doubt(self) -> Problem | None:
         """Why no event has come, if waiting is unlikely to help. It is said once."""
@@ -87,12 +87,12 @@ class Lines:
         self._may_doubt = False
         return Problem(None, message)
 
-    def _events(self, batch: Batch) -> Events:
+    def _events(self, batch: Batch) -> Batch:
         self._may_doubt &= not batch.symbols
         shift, lines = self._n_earlier, batch.lines
         positions = [shift + line for line in lines] if shift else lines
-        problems = [Problem(shift + bad.line, bad.message(self._source.title)) for bad in batch.bad]
-        return Events(None, positions, batch.symbols, batch.keys, batch.times, lines, problems)
+        problems = [Problem(shift + line, message) for line, message in batch.problems]
+        return replace(batch, positions=positions, problems=problems)
 
     def state(self) -> dict[str, Any]:
         return {
@@ -105,12 +105,3 @@ class Lines:
         self._n_earlier, self._n_lines = state["counts"]
         self.held, self._is_too_long = state["held"]
         self._parser.restore(state["parser"])
-
-
-def _joined(first: Events, second: Events) -> Events:
-    columns: dict[str, Any] = {
-        name: [*(getattr(first, name) or ()), *(getattr(second, name) or ())]
-        for name in ("positions", "symbols", "keys", "times", "lines", "problems")
-    }
-    columns.update(keys=columns["keys"] or None, times=columns["times"] or None)
-    return Events(None, **columns)

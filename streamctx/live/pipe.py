@@ -9,9 +9,9 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from streamctx.live.events import Events, Problem
+from streamctx.events import Batch, Problem
+from streamctx.events.files import BLOCK, name_of
 from streamctx.live.lines import Lines, ParsedSource
-from streamctx.readers.sources import BLOCK, name_of
 
 WAIT = 0.1  # seconds
 
@@ -29,7 +29,7 @@ class PipeSource(ParsedSource):
         super().__init__(name_of(path), time, options)
         self.path, self.name = path, "pipe"
 
-    def __call__(self, resume: Any) -> Iterator[Events | Problem | None]:
+    def __call__(self, resume: Any) -> Iterator[Batch | Problem | None]:
         lines = Lines(self)
         with contextlib.ExitStack() as stack:
             file = sys.stdin if self.path == "-" else stack.enter_context(open(self.path, "rb"))

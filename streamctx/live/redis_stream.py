@@ -9,7 +9,7 @@ from time import monotonic, sleep
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from streamctx.live.events import Events, Problem
+from streamctx.events import Batch, Problem
 from streamctx.live.lines import ParsedSource
 
 BATCH = 2000  # entries
@@ -38,7 +38,7 @@ class RedisSource(ParsedSource):
         super().__init__(title, time, options | {"format": "jsonl"})
         self.follow, self.name = follow, f"redis {self._stream}"  # its server may move
 
-    def __call__(self, resume: Any) -> Iterator[Events | Problem | None]:
+    def __call__(self, resume: Any) -> Iterator[Batch | Problem | None]:
         redis, parser = _library(), self.parser()
         last = resume["id"] if resume else "0-0"
         if resume:
@@ -59,7 +59,7 @@ class RedisSource(ParsedSource):
                 delay, is_checked = 0.0, True
                 if entries:
                     last = entries[-1][0]
-                    yield _events(parser, entries, self.title)
+                    yield _events(parser, entries)
                 elif self.follow:
                     yield None
                 else:
@@ -112,14 +112,11 @@ class RedisSource(ParsedSource):
             sleep(min(left, WAIT))
 
 
-def _events(parser: Any, entries: list[Any], title: str) -> Events:
+def _events(parser: Any, entries: list[Any]) -> Batch:
     ids, records = zip(*entries)
-    batch = parser.parse_records(records, 0)
-    problems = [
-        Problem(ids[bad.line], f"{title}, entry {ids[bad.line]} {bad.reason}") for bad in batch.bad
-    ]
-    resume, positions = {"id": ids[-1], "parser": parser.state()}, [ids[i] for i in batch.lines]
-    return Events(resume, positions, batch.symbols, batch.keys, batch.times, None, problems)
+    batch = parser.parse_records(records, ids)
+    batch.resume = {"id": ids[-1], "parser": parser.state()}
+    return batch
 
 
 def _split(url: str) -> tuple[str, str, str]:

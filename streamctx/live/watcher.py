@@ -11,18 +11,17 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from streamctx import settings
-from streamctx.live.events import Event, Events, Problem, Source, Timeout
+from streamctx.events import Batch, Problem, Reader
+from streamctx.live.events import Event, Source, Timeout, batch_of
 from streamctx.live.lifetimes import Lifetimes, Run
 from streamctx.loading import load
 from streamctx.locking import lock_state
 from streamctx.models.base import Model
 from streamctx.pipeline.detector import KEYS_SHARE, Alarm, SurpriseDetector
 from streamctx.pipeline.inner import model_or_default
-from streamctx.readers import Reader
+from streamctx.session import Session
 from streamctx.snapshot import SnapshotError
 from streamctx.symbols import END
-
-MAX_SOURCES = 256  # whose positions one state remembers
 
 Report = Callable[[Alarm | Timeout | Problem], Any]
 StatePath = str | os.PathLike[str]
@@ -53,7 +52,7 @@ def watch(
 
 
 class Watcher:
-    """Feeds a source to a `SurpriseDetector`. It goes on from `model.metadata["watch"]`.
+    """Feeds a source to a `SurpriseDetector`. It goes on from the model's `Session`.
 
     A snapshot holds the model and the source's position at one moment, and is written only after
     all before that moment has been reported. So each event is learned once, and each alarm is
@@ -88,10 +87,11 @@ class Watcher:
         self.model, self.state = model_or_default(model), state
         self.save_every = settings.number("save_every", save_every)
         self.counts = dict.fromkeys(["events", "alarms", "timeouts", "skipped"], 0)
-        self._sources: dict[str, list[Any]] = {}  # where to resume each, and its events so far
+        self.session = Session(self.model)
+        self._places: dict[str, list[Any]] = {}  # where to resume each, and its events so far
         self._reader: Reader | None = None
         self._is_stopping = self._is_torn = False
-        saved = self.model.metadata.get("watch", {})
+        saved = self.session.get("watch", {})
         lifetimes = saved.get("settings", {}) | {
             name: options.pop(name) for name in _LIFETIME_SETTINGS if name in options
         }
@@ -115,7 +115,6 @@ class Watcher:
             self.counts = {
                 name: settings.whole(name, saved["counts"][name]) for name in self.counts
             }
-            self._sources = dict(saved["sources"])
         except (ValueError, TypeError, LookupError, AttributeError) as error:
             raise SnapshotError(f"The model's record of watching is damaged: {error}") from error
 
@@ -128,10 +127,10 @@ class Watcher:
         if self._is_torn:
             raise ValueError("This watcher failed amid some events. Load its state into a new one.")
         name = str(getattr(source, "name", ""))
-        resume, n_before = self._sources.pop(name, (None, 0))
-        place = self._sources[name] = [None, 0] if rewind or resume is None else [resume, n_before]
-        self._sources = dict(list(self._sources.items())[-MAX_SOURCES:])
-        self._read_as(getattr(source, "recipe", None))
+        resume, n_before = (self.session.positions() | self._places).get(name, (None, 0))
+        place = self._places[name] = [None, 0] if rewind or resume is None else [resume, n_before]
+        recipe, is_frozen = getattr(source, "recipe", None), self.detector.learn == "none"
+        self._reader = None if recipe is None else self.session.reader_for(recipe, is_frozen)
         self.lifetimes.adopt(self.model.open_keys, place[1])
         items, due, is_unsaved = iter(source(place[0])), time.monotonic() + self.save_every, False
         with self._stopped_by_signals():
@@ -141,7 +140,7 @@ class Watcher:
                         self._report(item, report)
                     elif item is not None:
                         self._take(
-                            Events.of(item) if isinstance(item, Event) else item, place, report
+                            batch_of(item) if isinstance(item, Event) else item, place, report
                         )
                         is_unsaved = True
                     if self._is_stopping:
@@ -160,7 +159,7 @@ class Watcher:
         self._is_stopping = True
 
     def save(self) -> None:
-        """Bring `model.metadata` up to date, and write the state file if there is one.
+        """Bring the session up to date, and write the state file if there is one.
 
         Nothing is written before the first event: a field's name may have been mistyped, and the
         lines must still be there for the next attempt.
@@ -170,38 +169,25 @@ class Watcher:
         if not self.counts["events"]:
             return
         if self._reader:
-            self.model.metadata["reading"] = self._reader.state()
-        self.model.metadata.setdefault("watch", {}).update(
-            settings=self.lifetimes.settings(),
-            lifetimes=self.lifetimes.state(),
-            detector=self.detector.own_state(),
-            counts=self.counts.copy(),
-            sources={name: place.copy() for name, place in self._sources.items()},
-        )
+            self.session.keep_reader(self._reader)
+        for name, place in self._places.items():
+            self.session.keep_position(name, *place)
+        record = {
+            "settings": self.lifetimes.settings(),
+            "lifetimes": self.lifetimes.state(),
+            "detector": self.detector.own_state(),
+            "counts": self.counts.copy(),
+        }
+        self.session.put("watch", record)
         if self.state:
             self.model.save(self.state)
 
-    def _read_as(self, recipe: Any) -> None:
-        """Go on with the model's quantizer, if the source's symbols mean what its own do."""
-        if recipe is None:
-            self._reader = None
-            return
-        saved = self.model.metadata.get("reading")
-        self._reader = reader = Reader.from_state(saved) if saved else Reader(recipe)
-        reader.frozen = self.detector.learn == "none"
-        for name in reader.recipe.conflicts(recipe):
-            if not reader.frozen or name == "quantize":
-                raise ValueError(
-                    f"The model has learned with {name}={getattr(reader.recipe, name)!r}, but the "
-                    f"source has {name}={getattr(recipe, name)!r}. Use another state file."
-                )
-
-    def _take(self, events: Events, place: list[Any], report: Report) -> None:
-        if not isinstance(events, Events):
+    def _take(self, events: Batch, place: list[Any], report: Report) -> None:
+        if not isinstance(events, Batch):
             raise TypeError(f"A source must yield Event or Events, not {type(events).__name__}.")
         self._is_torn = True
         if self._reader:
-            events = self._reader.quantized(events)  # type: ignore[arg-type, assignment]
+            events = self._reader.staged(events)
         errors = self.detector.refusals(events.symbols, events.keys)
         for problem in events.problems:
             self._report(problem, report)
@@ -220,7 +206,7 @@ class Watcher:
         place[:] = events.resume, place[1] + len(events.symbols)
         self._is_torn = False
 
-    def _alarms(self, run: Run, events: Events) -> Iterator[Alarm]:
+    def _alarms(self, run: Run, events: Batch) -> Iterator[Alarm]:
         """An event raises one alarm at most, though both its symbol and its END may surprise."""
         latest = None
         for alarm in self.detector.scan(run.symbols, run.keys):

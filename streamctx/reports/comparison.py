@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from streamctx.evaluation import Report, evaluate
-from streamctx.readers import Batch
-from streamctx.readers.spool import Spool
+from streamctx.events import Batch
+from streamctx.events.spool import Spool
 from streamctx.reports.curve import Curve
 from streamctx.reports.recency import Recency
 from streamctx.symbols import END, Symbol

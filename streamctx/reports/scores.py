@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from streamctx.readers import Batch
+from streamctx.events import Batch
 from streamctx.symbols import END, Symbol
 
 Scored = Iterable[tuple[Batch, Any]]

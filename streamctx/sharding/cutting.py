@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from streamctx import sequences, settings
-from streamctx.readers import Reader, recipe_for
-from streamctx.readers.recipe import Source
-from streamctx.readers.sources import name_of
+from streamctx.events import Reader, recipe_for
+from streamctx.events.files import name_of
+from streamctx.events.recipe import Source
 from streamctx.sharding.shards import OVERLAP, FileShard, Piece, Shard, parts_of
 from streamctx.symbols import START, Symbol
 
@@ -59,7 +59,7 @@ def file_shards(paths: Iterable[Source], n: int, reader: Reader) -> list[Shard]:
     if recipe.format == "fasta" and files:  # all workers must agree on what N means
         scout = Reader(replace(recipe, complete=False))
         next(scout.read(files))
-        reading["residues"] = scout.recipe.residues
+        reading["recipe"]["residues"] = scout.recipe.residues
     files_are_linked = recipe.by or recipe.order_by or recipe.quantize
     groups = [(files, n)] if files_are_linked else _grouped(files, n)
     return [

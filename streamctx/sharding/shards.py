@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from streamctx import sequences
+from streamctx.events import Batch, Notes, Reader
 from streamctx.models.learner import MAX_DEPTH
-from streamctx.readers import Batch, Notes, Reader
+from streamctx.session import Session
 from streamctx.symbols import START, Symbol
 from streamctx.tally import Tally, stable_hash
 
@@ -104,7 +105,7 @@ class FileShard(Shard):
         else:
             for batch in self._own_stretches(batches, model):
                 account.tally.add(batch.feed(model))
-        model.metadata["reading"] = reader.state()
+        Session(model).keep_reader(reader)
         return account
 
     def chunks(self) -> Iterator[Iterable[Symbol]]:

@@ -11,8 +11,9 @@ from concurrent.futures import Executor
 from typing import Any, NamedTuple, TypeVar
 
 import streamctx as sc
-from streamctx.readers import Reader, recipe_for
-from streamctx.readers.recipe import format_by_name
+from streamctx.events import Reader, recipe_for
+from streamctx.events.recipe import format_by_name
+from streamctx.session import Session
 from streamctx.sharding.cutting import file_shards, in_memory
 from streamctx.sharding.shards import Account, Piece, Shard, pasts_of
 from streamctx.symbols import Symbol, is_gap
@@ -74,18 +75,21 @@ def train(
         results = _run(executor, _merge, pairs, names) + results[2 * len(pairs) :]
     snapshot, account = results.pop()
     merged = sc.from_bytes(snapshot)
-    metadata = copy.deepcopy(model.metadata) | merged.metadata
+    reader = Session(merged).reader()
     if model.n_seen or model.open_keys:
         merged = _followed_by(copy.deepcopy(model), merged, account)
-    merged.metadata = metadata
+    merged.metadata = copy.deepcopy(model.metadata)
+    Session(merged).adopt(Session(model))
+    if reader:
+        Session(merged).keep_reader(reader)
     return merged, account
 
 
 def _as_shards(items: list[Any], model: Any) -> list[Shard]:
     paths = [item for item in items if _is_path(item)]
-    saved = Reader.from_state(state) if (state := model.metadata.get("reading")) else None
+    saved = Session(model).reader()
     recipe = recipe_for(paths, saved.recipe if saved else None)
-    reader = Reader(recipe, saved.quantizer if saved else None)
+    reader = Reader(recipe, saved.stages if saved else None)
     shards: list[Shard] = []
     for item in items:
         if _is_path(item):
@@ -160,7 +164,7 @@ def _merge(earlier: _Learned, later: _Learned) -> _Learned:
     account = Account()  # a new one, since an executor may run a task twice on the same objects
     account.absorb(earlier.account)
     account.absorb(later.account)
-    model.metadata |= other.metadata
+    Session(model).adopt(Session(other))
     return _Learned(_followed_by(model, other, later.account).to_bytes(), account)
 
 

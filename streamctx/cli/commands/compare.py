@@ -42,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from streamctx.readers.spool import Spool
+    from streamctx.events.spool import Spool
     from streamctx.reports.comparison import Sample
 
     if args.plot:

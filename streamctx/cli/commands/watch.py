@@ -48,7 +48,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--end", action="append", metavar="SYMBOL", help="a stream ends after it; may be repeated")
     add("--idle", type=int, metavar="N", help="close a stream after N events of others; 0: never")
     add("--idle-time", type=float, metavar="SPAN", help="the same in --time's unit, or seconds")
-    add("--time", metavar="COLUMN", help="the events' times: numbers or ISO dates")
     add(
         "--midway",
         type=_count_or_all,
@@ -79,7 +78,7 @@ def run(args: argparse.Namespace) -> None:
         can_end = lifetimes.ends or lifetimes.idle or lifetimes.idle_time
         if watcher.detector.per == "stream" and not (can_end or recipe.format == "sequences"):
             raise ValueError("--per stream needs streams that finish: give --end or --idle.")
-        source = _source(args, recipe, _time_column(args, watcher, recipe))
+        source = _source(args, recipe, _time_column(watcher, recipe))
         before = watcher.counts.copy()
         watcher.run(source, lambda item: _print(item, args.json), args.rewind)
     _sum_up(watcher, before)
@@ -87,14 +86,15 @@ def run(args: argparse.Namespace) -> None:
 
 def _open(args: argparse.Namespace) -> tuple[Any, Any]:
     """The model and the recipe. What other commands read as characters is read as lines."""
-    from streamctx.readers.recipe import format_by_name
+    from streamctx.events.recipe import format_by_name
+    from streamctx.session import Session
 
     path = "-" if "://" in args.source else args.source  # an address may hold a password
     is_saved = args.state and os.path.exists(args.state)
     model = modelling.saved_model(args) if is_saved else None
     if not (args.format or args.symbol or reading.saved_reader(model)):
         args.format = "lines" if format_by_name(path) in (None, "chars") else None
-    saved = {} if model is None else model.metadata.get("watch", {}).get("detector", {})
+    saved = {} if model is None else Session(model).get("watch", {}).get("detector", {})
     learn = args.learn or saved.get("settings", {}).get("learn")
     recipe = reading.reader_for(args, [path], model, learns=learn != "none").recipe
     return modelling.new_model(args, recipe) if model is None else model, recipe
@@ -110,16 +110,12 @@ def _meanings(text: str, columns: tuple[str, ...]) -> list[Any]:
     return [text.strip()] if text.strip() else []
 
 
-def _time_column(args: argparse.Namespace, watcher: Any, recipe: Any) -> str | None:
-    if not watcher.lifetimes.idle_time:
-        if args.time:
-            raise ValueError("--time is for closing idle streams, so it needs --idle-time.")
-        return None
-    saved = watcher.model.metadata.setdefault("watch", {})
-    saved["time"] = args.time or saved.get("time") or recipe.order_by
-    if not saved["time"]:
+def _time_column(watcher: Any, recipe: Any) -> str | None:
+    if recipe.time or not watcher.lifetimes.idle_time:
+        return recipe.time
+    if not recipe.order_by:
         raise ValueError("--idle-time needs --time, the column that holds the events' times.")
-    return saved["time"]
+    return recipe.order_by
 
 
 def _source(args: argparse.Namespace, recipe: Any, time: str | None) -> Any:

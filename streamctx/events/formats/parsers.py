@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-from streamctx.readers.batch import BadLine, Batch
-from streamctx.readers.recipe import Recipe
-from streamctx.readers.sources import tidy
-from streamctx.readers.values import Faults, Numbers, as_symbols
+from streamctx.events.batch import Batch, Problem
+from streamctx.events.files import tidy
+from streamctx.events.formats.values import Faults, Numbers, as_symbols
+from streamctx.events.recipe import Recipe
 from streamctx.symbols import END
 
 
 class LineParser:
     """The formats lines, words and sequences, and what tables have in common with them.
 
-    With `quantize` in the recipe the symbols are still numbers: `Reader.quantized` bins them.
+    With `quantize` in the recipe the symbols are still numbers: `Reader.staged` bins them.
     """
 
     def __init__(self, recipe: Recipe, name: str) -> None:
@@ -45,7 +46,8 @@ class LineParser:
         symbols = self._symbols(cells, faults)
         for index in ends:
             symbols[index] = END
-        return self._without(faults, Batch(symbols, None, numbers))
+        texts = [lines[number - first] for number in numbers]
+        return self._without(faults, Batch(symbols, lines=numbers, texts=texts), {})
 
     def parse_bytes(self, data: bytes, first: int = 1) -> Batch:
         """The same for whole lines as they were written. One that cannot be decoded is bad."""
@@ -60,15 +62,15 @@ class LineParser:
                     lines.append(tidy(line.decode(encoding)).removesuffix("\r"))
                 except UnicodeError:
                     lines.append("")
-                    bad.append(BadLine(number, f"is not {encoding} text. See --encoding."))
+                    bad.append(self.problem(number, f"is not {encoding} text. See --encoding."))
         lines[-1] = lines[-1].removesuffix("\r")
         batch = self.parse(lines, first)
-        batch.bad = sorted(batch.bad + bad)
+        batch.problems = sorted(batch.problems + bad)
         return batch
 
     def finish(self) -> Batch:
         """Whatever was held back for lines that never came."""
-        return Batch([], None, [])
+        return Batch([], lines=[])
 
     def state(self) -> dict[str, Any]:
         """What earlier lines have shown, in msgpack's types. `restore` goes on from it."""
@@ -81,9 +83,23 @@ class LineParser:
         symbols = as_symbols(cells, faults)
         return symbols if self.recipe.quantize is None else self._numbers.column(symbols, faults)
 
-    def _without(self, faults: Faults, batch: Batch, bad: Sequence[BadLine] = ()) -> Batch:
-        bad = [*bad, *(BadLine(batch.lines[index], reason) for index, reason in faults.items())]
+    def problem(self, line: int, reason: str) -> Problem:
+        return Problem(line, f"{self.name}, line {line} {reason}")
+
+    def placed(self, batch: Batch, ids: Sequence[Any]) -> Batch:
+        """A batch whose lines were numbered from 0, with `ids` as its positions instead."""
+        problems = []
+        for line, message in batch.problems:
+            reason = message.removeprefix(self.problem(line, "").message)
+            problems.append(Problem(ids[line], f"{self.name}, entry {ids[line]} {reason}"))
+        positions = [ids[line] for line in batch.lines]
+        return replace(batch, lines=None, positions=positions, problems=problems)
+
+    def _without(self, faults: Faults, batch: Batch, bad: Faults) -> Batch:
+        """`faults` go by place in the batch, and `bad` lines, which it lacks, by their numbers."""
+        reasons = [*bad.items(), *((batch.lines[at], reason) for at, reason in faults.items())]
         if faults:
-            batch = batch.take([index for index in range(len(batch)) if index not in faults])
-        batch.source, batch.bad = self.name, sorted(bad)
+            batch = batch.without(faults)
+        batch.source = self.name
+        batch.problems = [self.problem(line, reason) for line, reason in sorted(reasons)]
         return batch

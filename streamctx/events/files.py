@@ -13,7 +13,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from streamctx.readers.recipe import Source
+from streamctx.events.recipe import Source
 
 BLOCK = 1 << 18  # bytes
 MAX_LINE = 1 << 24  # characters

@@ -8,29 +8,33 @@ from typing import Any
 
 import msgspec
 
-from streamctx.readers.batch import BadLine
-from streamctx.readers.delimited import Cells, listing
-from streamctx.readers.recipe import folded
-from streamctx.readers.values import quoted
+from streamctx.events.formats.delimited import Cells, listing
+from streamctx.events.formats.values import quoted
+from streamctx.events.recipe import folded
 
 _decode = msgspec.json.Decoder(dict).decode
 
 
 def json_cells(lines: list[str], first: int, wanted: Sequence[str]) -> Cells:
     try:
-        return record_cells(list(map(_decode, lines)), range(first, first + len(lines)), wanted)
+        cells = record_cells(list(map(_decode, lines)), range(first, first + len(lines)), wanted)
     except (msgspec.MsgspecError, RecursionError):
-        pass
-    records, numbers, bad = [], [], []
+        cells = _careful_cells(lines, first, wanted)
+    is_whole = len(cells.lines) == len(lines)
+    return cells._replace(texts=lines if is_whole else [lines[n - first] for n in cells.lines])
+
+
+def _careful_cells(lines: list[str], first: int, wanted: Sequence[str]) -> Cells:
+    records, numbers, bad = [], [], {}
     for number, line in enumerate(lines, first):
         if line.strip():
             try:
                 records.append(_record(line))
                 numbers.append(number)
             except ValueError as error:
-                bad.append(BadLine(number, str(error)))
+                bad[number] = str(error)
     cells = record_cells(records, numbers, wanted)
-    return cells._replace(bad=bad + cells.bad)
+    return cells._replace(bad=bad | cells.bad)
 
 
 def _record(line: str) -> dict[str, Any]:
@@ -56,18 +60,17 @@ def record_cells(
             f"Name the field to learn, with --symbol. The fields are: {listing(list(records[0]))}."
         )
     try:
-        return Cells([[record[name] for record in records] for name in wanted], numbers, [])
+        return Cells([[record[name] for record in records] for name in wanted], numbers, {})
     except KeyError:
         pass
-    rows, kept, bad = [], [], []
+    rows, kept, bad = [], [], {}
     for number, record in zip(numbers, records):
         try:
             rows.append([_field(record, name) for name in wanted])
             kept.append(number)
         except KeyError as error:
             found = listing(list(record)) or "none"
-            reason = f"has no field {quoted(error.args[0])}. Its fields are: {found}."
-            bad.append(BadLine(number, reason))
+            bad[number] = f"has no field {quoted(error.args[0])}. Its fields are: {found}."
     return Cells([[row[at] for row in rows] for at in range(len(wanted))], kept, bad)
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import unicodedata
 from collections.abc import Iterable, Iterator
 
-from streamctx.readers.batch import Batch
-from streamctx.readers.notes import Notes
-from streamctx.readers.recipe import folded
-from streamctx.readers.values import quoted
+from streamctx.events.batch import Batch
+from streamctx.events.formats.values import quoted
+from streamctx.events.notes import Notes
+from streamctx.events.recipe import folded
 
 CHECKED = 5000  # distinct symbols, and as many keys
 

@@ -1,4 +1,4 @@
-"""The columns of a table, CSV or JSON Lines, as symbols, keys and times."""
+"""The columns of a table, CSV or JSON Lines, as symbols, keys, fields and times."""
 
 from __future__ import annotations
 
@@ -6,27 +6,27 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from streamctx.readers.batch import Batch
-from streamctx.readers.delimited import Cells, Delimited
-from streamctx.readers.parsers import LineParser
-from streamctx.readers.recipe import Recipe, folded
-from streamctx.readers.records import json_cells, record_cells
-from streamctx.readers.values import Faults, Times, as_symbols, quoted
+from streamctx.events.batch import Batch
+from streamctx.events.formats.delimited import Cells, Delimited
+from streamctx.events.formats.parsers import LineParser
+from streamctx.events.formats.records import json_cells, record_cells
+from streamctx.events.formats.values import Faults, Times, as_symbols, quoted
+from streamctx.events.recipe import Recipe, folded
 
 
 class TableParser(LineParser):
     """A missing CSV column is a `ValueError`, since no later line can mend it.
 
-    `order_by` only fills `Batch.times` here: sorting is the `Reader`'s job.
+    `order_by` only fills `Batch.order` here: sorting is the `Reader`'s job.
     """
 
     def __init__(self, recipe: Recipe, name: str) -> None:
         super().__init__(recipe, name)
-        time = [recipe.order_by] if recipe.order_by else []
-        self._wanted = [*recipe.symbol, *recipe.by, *time] if recipe.symbol else []
+        self._wanted = recipe.columns if recipe.symbol else []
         self._format = recipe.format
         self._csv = Delimited(name, self._wanted)
         self.times = Times(recipe.decimal)
+        self.order = Times(recipe.decimal)
 
     def parse(self, lines: list[str], first: int = 1) -> Batch:
         if self._format == "table" and (start := next(filter(str.strip, lines), "")):
@@ -35,9 +35,10 @@ class TableParser(LineParser):
             return self._events(self._csv.cells(lines, first))
         return self._events(json_cells(lines, first, self._wanted))
 
-    def parse_records(self, records: Sequence[Mapping[str, Any]], first: int = 1) -> Batch:
-        """The events of records that are already split into fields, numbered from `first`."""
-        return self._events(record_cells(records, range(first, first + len(records)), self._wanted))
+    def parse_records(self, records: Sequence[Mapping[str, Any]], ids: Sequence[Any]) -> Batch:
+        """The events of records that are already split into fields. `ids` are their positions."""
+        cells = record_cells(records, range(len(records)), self._wanted)
+        return self.placed(self._events(cells), ids)
 
     def finish(self) -> Batch:
         return self._events(self._csv.cells([], self._csv.next_line, final=True))
@@ -62,15 +63,19 @@ class TableParser(LineParser):
         recipe = self.recipe
         faults: Faults = {}
         if not cells.lines:
-            empty = Batch([], [] if recipe.by else None, [], [] if recipe.order_by else None)
+            empty = Batch([], [] if recipe.by else None, [], [] if recipe.time else None)
             return self._without(faults, empty, cells.bad)
         columns = iter(cells.columns)
         symbols = _joined([self._symbols(next(columns), faults) for _ in recipe.symbol])
-        batch = Batch(symbols, None, cells.lines)
+        batch = Batch(symbols, lines=cells.lines, texts=cells.texts)
         if recipe.by:
             batch.keys = _joined([self._keys(name, next(columns), faults) for name in recipe.by])
-        if recipe.order_by:
+        if recipe.fields:
+            batch.fields = {name: as_symbols(next(columns), faults) for name in recipe.fields}
+        if recipe.time:
             batch.times = self.times.column(as_symbols(next(columns), faults), faults)
+        if recipe.order_by:
+            batch.order = self.order.column(as_symbols(next(columns), faults), faults)
         return self._without(faults, batch, cells.bad)
 
     @staticmethod

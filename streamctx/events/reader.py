@@ -8,15 +8,16 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-import streamctx as sc
-from streamctx.readers import cases, characters, sources
-from streamctx.readers.batch import Batch
-from streamctx.readers.lookalikes import noting_lookalikes
-from streamctx.readers.notes import Notes
-from streamctx.readers.parsers import LineParser
-from streamctx.readers.recipe import TABLES, Recipe, Source, recipe_for
-from streamctx.readers.tables import TableParser
-from streamctx.readers.values import Times
+from streamctx.events import cases, files
+from streamctx.events.batch import Batch
+from streamctx.events.formats import characters
+from streamctx.events.formats.parsers import LineParser
+from streamctx.events.formats.tables import TableParser
+from streamctx.events.formats.values import Times
+from streamctx.events.lookalikes import noting_lookalikes
+from streamctx.events.notes import Notes
+from streamctx.events.recipe import TABLES, Recipe, Source, recipe_for
+from streamctx.events.stages import Stages
 from streamctx.symbols import is_gap
 
 
@@ -31,7 +32,7 @@ def line_parser(recipe: Recipe, name: str) -> LineParser:
 
     >>> parser = line_parser(Recipe("jsonl", symbol="event", by="user"), "app")
     >>> batch = parser.parse(['{"event": "login", "user": 7}', "oops"])
-    >>> batch.symbols, batch.keys, batch.bad[0].message("app")
+    >>> batch.symbols, batch.keys, batch.problems[0].message
     (['login'], [7], 'app, line 2 is not one whole JSON object: "oops".')
     """
     if recipe.format in TABLES:
@@ -45,62 +46,59 @@ def line_parser(recipe: Recipe, name: str) -> LineParser:
 
 
 class Reader:
-    """A recipe, and the quantizer that goes with it.
+    """A recipe, and the stages that go with it.
 
     A bad line is a `ValueError`, unless `skip_bad` is set. Skipped lines and doubts go to `notes`,
     which makes warnings of them. `progress` is given each further number of bytes read. While
-    `frozen` is set, the quantizer's bins stay where they are.
+    `frozen` is set, the stages learn nothing.
     """
 
-    def __init__(self, recipe: Recipe, quantizer: Any = None) -> None:
-        if quantizer is None and recipe.quantize is not None:
-            quantizer = sc.Quantizer(recipe.quantize)
-        self.recipe, self.quantizer = recipe, quantizer
+    def __init__(self, recipe: Recipe, stages: Stages | None = None) -> None:
+        self.recipe = recipe
+        self.stages = stages or Stages(recipe)
         self.notes = Notes(warnings.warn)
         self.progress: Callable[[int], Any] = lambda n_bytes: None
         self.frozen = self.skip_bad = False
 
     def state(self) -> dict[str, Any]:
-        """What a model keeps as `metadata["reading"]`."""
-        quantizer = None if self.quantizer is None else self.quantizer.to_bytes()
-        return self.recipe.to_dict() | {"quantizer": quantizer}
+        return {"recipe": self.recipe.to_dict(), "stages": self.stages.state()}
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> Reader:
-        quantizer = state.get("quantizer")
-        return cls(Recipe.from_dict(state), quantizer and sc.from_bytes(quantizer))
+        reader = cls(Recipe.from_dict(state["recipe"]))
+        reader.stages.restore(state["stages"])
+        return reader
 
     def read(self, paths: Iterable[Source]) -> Iterator[Batch]:
         """No batch is empty. Without keys, each file is a stream; keys go on from file to file."""
-        times = Times(self.recipe.decimal)
+        times = Times(self.recipe.decimal), Times(self.recipe.decimal)
         batches: Iterator[Batch] = (batch for path in paths for batch in self._file(path, times))
         if self.recipe.format in TABLES:
             batches = noting_lookalikes(batches, self.notes)
         if self.recipe.order_by:
             batches = cases.in_time_order(batches)
-        batches = map(self.quantized, batches)
+        batches = map(self.staged, batches)
         if self.recipe.complete and self.recipe.format != "sequences":
             ended = cases.with_case_ends if self.recipe.by else cases.with_stream_ends
             batches = ended(batches)
         return batches
 
-    def quantized(self, batch: Batch) -> Batch:
-        """The batch with its numbers turned into bins, if the recipe asks for that."""
-        if self.quantizer is not None:
-            batch.symbols = self.quantizer.update_many(batch.symbols, learn=not self.frozen)
-        return batch
+    def staged(self, batch: Batch) -> Batch:
+        """A parsed batch as a model takes it: with its numbers turned into bins, for one."""
+        return self.stages.apply(batch, learn=not self.frozen)
 
-    def _file(self, path: Source, times: Times) -> Iterator[Batch]:
-        name, is_first, has_symbols = sources.name_of(path), True, False
-        for batch in self._parsed(sources.byte_blocks(path, self.progress), name, times):
-            for bad in batch.bad:
+    def _file(self, path: Source, times: tuple[Times, Times]) -> Iterator[Batch]:
+        name, is_first, has_symbols = files.name_of(path), True, False
+        for batch in self._parsed(files.byte_blocks(path, self.progress), name, times):
+            for problem in batch.problems:
                 if not self.skip_bad:
-                    raise ValueError(f"{bad.message(name)} (--skip-bad passes over such lines.)")
-                self.notes.skip(bad.message(name))
+                    raise ValueError(f"{problem.message} (--skip-bad passes over such lines.)")
+                self.notes.skip(problem.message)
             if len(batch):
                 if is_first and batch.opens is None and not self.recipe.by:
                     batch.opens = name
                 batch.source, is_first = name, False
+                batch.texts = None
                 has_symbols = has_symbols or not all(map(is_gap, batch.symbols))
                 yield batch
         if is_first:
@@ -109,9 +107,11 @@ class Reader:
             advice = " Check --symbol." if self.recipe.symbol else ""
             self.notes.doubt(f"Every event of {name} is a gap, so it gives no symbols.{advice}")
 
-    def _parsed(self, blocks: Iterator[bytes], name: str, times: Times) -> Iterator[Batch]:
+    def _parsed(
+        self, blocks: Iterator[bytes], name: str, times: tuple[Times, Times]
+    ) -> Iterator[Batch]:
         recipe = self.recipe
-        texts = sources.text_blocks(blocks, name, recipe.encoding)
+        texts = files.text_blocks(blocks, name, recipe.encoding)
         if recipe.format == "bytes":
             yield from characters.byte_batches(blocks)
         elif recipe.format == "chars":
@@ -125,8 +125,8 @@ class Reader:
         else:
             parser = line_parser(recipe, name)
             if isinstance(parser, TableParser):
-                parser.times = times  # the times of all files must be comparable
-            for lines, first in sources.line_blocks(texts, name, wrap=recipe.format == "words"):
+                parser.times, parser.order = times  # the times of all files must be comparable
+            for lines, first in files.line_blocks(texts, name, wrap=recipe.format == "words"):
                 yield parser.parse(lines, first)
             yield parser.finish()
             if isinstance(parser, TableParser) and parser.ends_in_totals:

@@ -9,10 +9,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from streamctx.readers.batch import BadLine
-from streamctx.readers.recipe import folded
-from streamctx.readers.sources import MAX_LINE
-from streamctx.readers.values import quoted
+from streamctx.events.files import MAX_LINE
+from streamctx.events.formats.values import Faults, quoted
+from streamctx.events.recipe import folded
 from streamctx.text import printable
 
 MAX_TITLE_LINES = 50  # above the header
@@ -27,7 +26,8 @@ csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
 class Cells(NamedTuple):
     columns: list[list[Any]]
     lines: Sequence[int]
-    bad: list[BadLine]
+    bad: Faults  # by line
+    texts: Sequence[str] | None = None  # each row's first line
 
 
 class _Candidate(NamedTuple):
@@ -63,18 +63,19 @@ class Delimited:
             lines, first = lines[skipped:], first + skipped
         if not self.header:
             self.held = lines
-            return Cells([[] for _ in self.wanted], [], [])
+            return Cells([[] for _ in self.wanted], [], {})
         places = [self._place(name) for name in self.wanted]
         if plain := self._plain_cells(lines, places[0]):
             width = len(self.header)
             columns, label = [plain[at::width] for at in places], plain[-width]
-            cells = Cells(columns, range(first, first + len(lines)), [])
+            cells = Cells(columns, range(first, first + len(lines)), {}, lines)
         else:
-            bad: list[BadLine] = []
+            bad: Faults = {}
             rows = {
                 n: row for n, row in self._rows(lines, first, final, bad) if self._fits(n, row, bad)
             }
-            cells = Cells([[row[at] for row in rows.values()] for at in places], list(rows), bad)
+            columns = [[row[at] for row in rows.values()] for at in places]
+            cells = Cells(columns, list(rows), bad, [lines[n - first] for n in rows])
             label = rows.popitem()[1][0] if rows else self.last_label
         if 0 not in places:
             self.last_label = label[:20]
@@ -105,7 +106,7 @@ class Delimited:
         return cells if values.isdisjoint(["", self.header[at].strip()]) else None
 
     def _rows(
-        self, lines: list[str], first: int, final: bool, bad: list[BadLine]
+        self, lines: list[str], first: int, final: bool, bad: Faults
     ) -> Iterator[tuple[int, list[str]]]:
         """Rows with their first lines. After a broken row, reading starts again a line below."""
         done = 0
@@ -128,10 +129,10 @@ class Delimited:
                 reason = (
                     'has a quotation mark that is stray or not closed. Write " as "" in quotes.'
                 )
-                bad.append(BadLine(first + done, reason))
+                bad[first + done] = reason
                 done += 1
 
-    def _fits(self, number: int, row: list[str], bad: list[BadLine]) -> bool:
+    def _fits(self, number: int, row: list[str], bad: Faults) -> bool:
         width = len(self.header)
         if row == self.header or (width > 1 and not "".join(row).strip()):
             return False
@@ -143,7 +144,7 @@ class Delimited:
         reason = f"has {len(row)} cell{'s' * (len(row) != 1)}, but the header has {named}."
         if len(row) > named:
             reason += f" Put quotes round any value that holds {quoted(self.delimiter)}."
-        bad.append(BadLine(number, reason))
+        bad[number] = reason
         return False
 
     def _place(self, name: str) -> int:

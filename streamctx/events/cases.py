@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
-from streamctx.readers.batch import Batch
-from streamctx.readers.spool import Spool
+from streamctx.events.batch import Batch
+from streamctx.events.spool import Spool
 from streamctx.symbols import END, Symbol
 
 SORTED_BATCH = 1 << 14  # events
@@ -14,23 +15,15 @@ SORTED_BATCH = 1 << 14  # events
 
 def in_time_order(batches: Iterable[Batch]) -> Iterator[Batch]:
     """All files as one table, held in memory. Ties keep their order."""
-    symbols: list[Symbol] = []
-    keys: list[Symbol] = []
-    lines: list[int] = []
-    times: list[float] = []
-    sources: list[str] = []
-    for batch in batches:
-        symbols += batch.symbols
-        keys += batch.keys or ()
-        lines += batch.lines
-        times += batch.times or ()
-        sources += [batch.source_of(0)] * len(batch)
-    whole = Batch(symbols, keys or None, lines, times, source=sources)
-    order = sorted(range(len(times)), key=times.__getitem__)
+    if not (held := list(batches)):
+        return
+    whole = Batch.joined(held)
+    held.clear()
+    order = sorted(range(len(whole)), key=(whole.order or []).__getitem__)
+    opens, whole.order = whole.opens, None
     for start in range(0, len(order), SORTED_BATCH):
         batch = whole.take(order[start : start + SORTED_BATCH])
-        if not start and not keys:
-            batch.opens = sources[0]
+        batch.opens = None if start else opens
         yield batch
 
 
@@ -38,11 +31,11 @@ def with_stream_ends(batches: Iterable[Batch]) -> Iterator[Batch]:
     """END after each file or record."""
     end = None
     for batch in batches:
-        if end and batch.opens is not None:
+        if end is not None and batch.opens is not None:
             yield end
         yield batch
-        end = Batch([END], None, [batch.lines[-1]], source=batch.source_of(-1))
-    if end:
+        end = replace(batch.take([-1]), symbols=[END], opens=None)
+    if end is not None:
         yield end
 
 

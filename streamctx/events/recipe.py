@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 import io
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, fields
 from pathlib import PurePath
 from typing import Any
 
@@ -23,7 +23,7 @@ SUFFIXES = {
 Source = str | os.PathLike[str]
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Recipe:
     """The fields are the command line's reading options, and mean the same."""
 
@@ -36,17 +36,19 @@ class Recipe:
     residues: str | None = None
     encoding: str = "utf-8"
     decimal: str | None = None
+    time: str | None = None
+    fields: tuple[str, ...] = ()  # --with
 
     def __post_init__(self) -> None:
-        for name in ("symbol", "by"):
+        for name in ("symbol", "by", "fields"):
             columns = getattr(self, name)
             object.__setattr__(self, name, (columns,) if type(columns) is str else tuple(columns))
         if self.format not in FORMATS + TABLES:
             raise ValueError(f'There is no format "{self.format}". Use {", ".join(FORMATS)}.')
-        if (self.symbol or self.by or self.order_by) and self.format not in TABLES:
+        if self.columns and self.format not in TABLES:
             raise ValueError(
-                f"The format {self.format} has no columns for --symbol, --by or --order-by. "
-                "Leave them out, or use --format csv or jsonl."
+                f"The format {self.format} has no columns for --symbol, --by, --with, --time or "
+                "--order-by. Leave them out, or use --format csv or jsonl."
             )
         if self.quantize is not None and (
             len(self.symbol) > 1 or self.format not in (*TABLES, "lines", "words")
@@ -67,16 +69,23 @@ class Recipe:
             ) from None
 
     @property
+    def columns(self) -> list[str]:
+        """All that are read, in this order."""
+        times = [name for name in (self.time, self.order_by) if name]
+        return [*self.symbol, *self.by, *self.fields, *times]
+
+    @property
     def has_ends(self) -> bool:
         """Whether each stream closes with END."""
         return self.complete or self.format == "sequences"
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return dataclasses.asdict(self)
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Recipe:
-        return cls(**{each.name: saved[each.name] for each in fields(cls) if each.name in saved})
+        names = [each.name for each in dataclasses.fields(cls)]
+        return cls(**{name: saved[name] for name in names if name in saved})
 
     def conflicts(self, other: Recipe) -> list[str]:
         """The fields by which the two would give symbols or keys of different meanings."""
@@ -116,7 +125,7 @@ def recipe_for(paths: Iterable[Source], saved: Recipe | None = None, **options: 
         return Recipe(**given)
     inherited = saved.to_dict()
     if given["format"] not in TABLES:
-        inherited.update(symbol=(), by=(), order_by=None)
+        inherited.update(symbol=(), by=(), fields=(), time=None, order_by=None)
     return Recipe(**inherited | given)
 
 

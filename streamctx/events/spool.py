@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from typing import Self
 
-from streamctx.readers.batch import Batch
+from streamctx.events.batch import Batch
 
 
 class Spool:

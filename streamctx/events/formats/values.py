@@ -10,13 +10,13 @@ import reprlib
 from collections.abc import Callable
 from typing import Any
 
-from streamctx.readers.sources import tidy
+from streamctx.events.files import tidy
 from streamctx.symbols import MAX_SYMBOL_BYTES, Symbol
 from streamctx.text import printable
 
 MAX_CELL = MAX_SYMBOL_BYTES // 8  # characters; a model can hold any text of this length
 
-Faults = dict[int, str]  # a row's place in its column, and what is wrong with it
+Faults = dict[int, str]  # a row's place, and its fault, which completes "Line 7 ..."
 
 _NO_NUMBER = {"na", "n/a", "#n/a", "null", "none"}
 _NUMBER = {

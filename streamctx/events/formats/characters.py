@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from streamctx.readers.batch import Batch
+from streamctx.events.batch import Batch
 from streamctx.text import printable
 
 MAX_NAME = 200  # characters kept of a record's name
