@@ -1,15 +1,20 @@
 import copy
+import json
 import math
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from models import every_model
 from river import (
+    active,
     anomaly,
+    base,
     checks,
     compose,
+    dummy,
     ensemble,
     evaluate,
     linear_model,
@@ -122,6 +127,67 @@ def test_other_wrappers_are_refused_or_allowed():
     anomaly.QuantileFilter(detector, 0.9, False).learn_one({"symbol": "a"})
     ensemble.VotingClassifier(members).learn_one({}, "a")
     assert [model.n_seen for model in (detector.model, *members)] == [1, 1, 1]
+
+
+def test_a_model_under_active_learning_is_refused_or_right():
+    pairs = [({}, symbol) for symbol in "abcde" * 200]
+    with pytest.raises(ValueError, match=r"EntropySampler skips .* streamctx.with_context"):
+        active.EntropySampler(sc.Predictor()).learn_one(*pairs[0])
+    sampler = active.EntropySampler(sc.Predictor(), seed=0)
+    for x, y in sc.with_context(pairs):
+        if len(sampler.classifier.symbols) < 5 or sampler.query_one(x)[1]:
+            sampler.learn_one(x, y)
+    assert sampler.classifier.n_seen < 500
+    assert all(sampler.predict_one(x) == y for x, y in sc.with_context(pairs))
+
+
+class Flagged(base.AnomalyDetector):
+    def learn_one(self, x):
+        pass
+
+    def score_one(self, x):
+        return x["flag"]
+
+
+def test_a_model_behind_an_anomaly_filter_is_refused_or_right():
+    pairs = [({"flag": n % 7 == 3}, symbol) for n, symbol in enumerate("abcde" * 200)]
+    with pytest.raises(ValueError, match=r"streamctx.History\(\) \| ThresholdFilter"):
+        (anomaly.ThresholdFilter(Flagged(), 0.5) | sc.Predictor()).learn_one(*pairs[0])
+    pipeline = sc.History() | anomaly.ThresholdFilter(Flagged(), 0.5) | sc.Predictor()
+    assert evaluate.progressive_val_score(pairs, pipeline, metrics.Accuracy()).get() > 0.98
+
+
+def test_the_detector_in_a_filter_stops_only_the_odd_events():
+    symbols = [*"abcd" * 500, "z"]
+    gate = anomaly.ThresholdFilter(sc.SurpriseDetector(), 5, protect_anomaly_detector=False)
+    pipeline = gate | (step := dummy.PriorClassifier())
+    for symbol in symbols:
+        pipeline.learn_one({"symbol": symbol}, symbol)
+    assert step.n > 1990 and "z" not in step.counts
+
+
+@pytest.mark.parametrize("part", [sc.History, sc.ProbabilityFeatures, sc.SurpriseDetector])
+def test_the_memory_figure_is_near_the_size_of_the_state(part):
+    estimator = part(by="case") if part is sc.History else part()
+    for n, symbol in enumerate(bench.markov_source(20_000, 8)):
+        estimator.learn_one(
+            *({"symbol": symbol, "case": n % 99}, symbol)[: 1 + estimator._supervised]
+        )
+    assert 1 < estimator._raw_memory_usage / len(estimator.to_bytes()) < 20
+
+
+def test_released_parts_go_on_as_recorded():
+    def released(name):
+        path = Path(__file__).parent / "snapshots" / "parts" / f"v1-{name}"
+        return sc.load(f"{path}.snapshot"), json.loads(Path(f"{path}.json").read_text())
+
+    history, expected = released("history")
+    history.learn_one({"case": 1}, "d")
+    for case, past in expected["contexts"]:
+        assert repr(context(history, case=case)) == past
+    features, expected = released("features")
+    features.learn_one({}, "a")
+    assert features.transform_one({}) == pytest.approx(expected["after a"], rel=1e-3)
 
 
 def test_stamped_samples_survive_rivers_delay():

@@ -11,13 +11,13 @@ from river import base
 
 from streamctx import sequences, settings
 from streamctx.models.base import Model
-from streamctx.models.wrappers import refuse_resampling
+from streamctx.models.wrappers import is_scoring_again, refuse_resampling
 from streamctx.pipeline.calibration import Calibration
+from streamctx.pipeline.histogram import BINS
 from streamctx.pipeline.inner import model_or_default, restored_model
 from streamctx.pipeline.keys import KeyTable
-from streamctx.pipeline.refusals import refusals
 from streamctx.snapshot import Snapshotted, contents_of, require
-from streamctx.symbols import END, Symbol, checked
+from streamctx.symbols import END, Symbol, checked, refusals
 
 PER = ("event", "stream")
 LEARN = ("normal", "all", "none")
@@ -110,6 +110,7 @@ class SurpriseDetector(Snapshotted, base.AnomalyDetector):
         self._has_learned: bool = False  # since its warm-up
         self._stride: int = LONGEST_SLICE  # these last two change no result
         self._vetted: bool = False
+        self._latest_bits: float = 0.0
 
     @property
     def learn(self) -> str:
@@ -160,16 +161,21 @@ class SurpriseDetector(Snapshotted, base.AnomalyDetector):
         if not self._vetted:
             refuse_resampling()
             self._vetted = True
+        self._latest_bits = self.model.surprise(*self._event(x))
         self.update(*self._event(x))
 
     def score_one(self, x: dict[Any, Any]) -> float:
         """The event's surprise in bits, to compare with `threshold`. A gap scores 0."""
-        bits = self.model.surprise(*self._event(x))
+        bits = self._latest_bits if is_scoring_again() else self.model.surprise(*self._event(x))
         return bits if bits == bits else 0.0
 
     def _event(self, x: dict[Any, Any]) -> tuple[Symbol, Symbol]:
         by = self.model.by if self.by is None else self.by
         return settings.field(x, self.on, "on"), None if by is None else settings.field(x, by, "by")
+
+    @property
+    def _raw_memory_usage(self) -> int:
+        return self.model.n_bytes + self._peaks.n_bytes + 8 * BINS
 
     @property
     def _mutable_attributes(self) -> set[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
@@ -11,7 +12,12 @@ from streamctx import settings
 from streamctx.models.wrappers import refuse_resampling
 from streamctx.pipeline.keys import KeyTable
 from streamctx.snapshot import Snapshotted, require
-from streamctx.symbols import END, START, Symbol, checked, is_gap
+from streamctx.symbols import END, START, Context, Symbol, checked, checked_key, checked_symbol
+
+SHOWN, KEPT = 32, 512  # labels, by default; a model at high effort looks back as far as KEPT
+SLACK = 64  # labels that a past may run over before it is cut, which copies it
+REFERENCE = 9  # bytes for a place in a growing list
+SHARED_PART = 8  # one part in this many of `max_size` may hold labels that all streams share
 
 
 class History(Snapshotted, base.Transformer):
@@ -23,7 +29,8 @@ class History(Snapshotted, base.Transformer):
     Parameters
     ----------
     depth
-        How many labels to keep.
+        How many labels to keep. By default the context shows 32, and a model that looks further
+        back gets up to 512.
     by
         The field of `x` that holds the stream's key.
     max_size
@@ -37,74 +44,115 @@ class History(Snapshotted, base.Transformer):
     {'hour': 9, 'context': (<START>, 'a')}
     """
 
-    def __init__(self, depth: int = 32, by: Any = None, max_size: float = 256) -> None:
-        self.depth: int = settings.whole("depth", depth, 1)
+    def __init__(self, depth: int | None = None, by: Any = None, max_size: float = 256) -> None:
+        self.depth: int | None = depth if depth is None else settings.whole("depth", depth, 1)
         self.by: Any = by if by is None else checked(by, "field name")[0]
         self.max_size: float = settings.number("max_size", max_size, 0.01)
-        self._pasts: KeyTable = KeyTable(self.max_size)
-        self._vetted: bool = False
+        self._shown: int = self.depth or SHOWN
+        self._kept: int = self.depth or KEPT
+        self._streams: KeyTable = KeyTable(self.max_size)
+        self._shared: dict[Symbol, Symbol] = {}  # one copy of each of the first labels
+        self._shared_room: int = int(self.max_size * 2**20) // SHARED_PART
+        self._is_placed_well: bool = False
 
     @property
     def _supervised(self) -> bool:
         return True  # so a pipeline passes on the label, and only after `transform_one`
 
+    @property
+    def _raw_memory_usage(self) -> int:
+        return self._streams.n_bytes
+
     def transform_one(self, x: dict[Any, Any]) -> dict[Any, Any]:
-        entry = self._pasts.entries.get(self._key(x))
-        return {**x, "context": (START,) if entry is None else entry.value}
+        entry = self._streams.entries.get(None if self.by is None else self._key(x))
+        return {**x, "context": (START,) if entry is None else entry.value[0]}
 
     def learn_one(self, x: dict[Any, Any], y: Symbol) -> None:
-        if not self._vetted:
+        if not self._is_placed_well:
             refuse_resampling()
-            self._vetted = True
-        self._move(self._key(x), y)
+            self._is_placed_well = True
+        self._move(None if self.by is None else self._key(x), y)
 
     def close(self, key: Symbol = None) -> None:
         """Forget a stream."""
-        self._pasts.pop(key)
+        self._streams.pop(key)
 
     def _key(self, x: dict[Any, Any]) -> Symbol:
         key = None if self.by is None else settings.field(x, self.by, "by")
-        return key if key is None or type(key) in (str, int) else checked(key, "key")[0]
+        return key if type(key) in (str, int) else checked_key(key)[0]
 
-    def _move(self, key: Symbol, symbol: Symbol) -> None:
-        if symbol is START:
-            raise ValueError("START is not a label to learn: streams begin there.")
-        if symbol is END:
+    def _move(self, key: Symbol, label: Symbol) -> None:
+        try:
+            label, size = self._shared[label], REFERENCE
+        except (KeyError, TypeError):
+            label, size = self._admit(label)
+        if label is END:
             self.close(key)
             return
-        if is_gap(symbol):
-            entry = self._pasts.use(key, (START,))
-            change, entry.value = -_size(entry.value), ()
+        streams = self._streams
+        entry = streams.use(key, None)
+        if entry.value is None:
+            past, size = [START], size + REFERENCE * self._shown
         else:
-            symbol, size = checked(symbol)
-            entry, change = self._pasts.use(key, (START,)), 8 + size
-            past = entry.value
-            if len(past) == self.depth:
-                change, past = change - _size(past[:1]), past[1:]
-            entry.value = (*past, symbol)
-        self._pasts.charge(entry, change)
-        if self._pasts.excess > 0:
-            list(self._pasts.evict())
+            past = entry.value[1]
+        if label is None:
+            past, size = [], size - REFERENCE - self._size(past)
+        else:
+            past.append(label)
+        if len(past) >= self._kept + SLACK:  # contexts that were handed out keep the old list
+            past, size = past[SLACK:], size - self._size(past[:SLACK])
+        entry.value = self._context(past), past
+        streams.charge(entry, size)
+        if streams.excess > 0:
+            list(streams.evict())
+
+    def _context(self, past: list[Symbol]) -> tuple[Symbol, ...]:
+        if self.depth or len(past) <= SHOWN:
+            return tuple(past[-self._shown :])
+        context = Context(past[-SHOWN:])
+        context.source = past, len(past)
+        return context
+
+    def _admit(self, label: Symbol) -> tuple[Symbol, int]:
+        """A label that is not shared yet, and the bytes that each use of it takes."""
+        label, size = checked_symbol(label)
+        cost = size + 100  # with its place in the dict
+        if label is None or label is END or cost > self._shared_room:
+            return label, REFERENCE + size
+        self._shared[label] = label
+        self._shared_room -= cost
+        self._streams.excess += cost
+        return label, REFERENCE
+
+    def _size(self, labels: list[Symbol]) -> int:
+        own = list(itertools.filterfalse(self._shared.__contains__, labels))
+        return REFERENCE * (len(labels) - own.count(START)) + sum(checked(x)[1] for x in own)
 
     def _state(self) -> dict[str, Any]:
-        return {"settings": self._get_params(), "pasts": self._pasts.state()}
+        pasts = [[key, past] for key, (_, past) in self._streams.state()]
+        return {"settings": self._get_params(), "shared": list(self._shared), "pasts": pasts}
 
     @classmethod
     def _from_state(cls, state: dict[str, Any]) -> Self:
         self = cls(**state["settings"])
-        for key, past in state["pasts"]:
-            require(type(past) is tuple and len(past) <= self.depth, "a context is malformed")
-            self._pasts.charge(self._pasts.use(key, past), _size(past))
+        for label in state.get("shared", ()):
+            self._admit(label)
+        for key, labels in state["pasts"]:
+            require(len(labels) < self._kept + SLACK, "a context is too long")
+            past = [self._restored(label) for label in labels]
+            entry = self._streams.use(key, (self._context(past), past))
+            self._streams.charge(entry, self._size(past) + REFERENCE * self._shown)
         return self
 
-
-def _size(symbols: tuple[Symbol, ...]) -> int:
-    return sum([8 + checked(symbol)[1] for symbol in symbols if symbol is not START])
+    def _restored(self, label: Symbol) -> Symbol:
+        if label is not START and label not in self._shared:
+            self._admit(label)
+        return self._shared.get(label, label)
 
 
 def with_context(
     pairs: Iterable[tuple[dict[Any, Any], Symbol]],
-    depth: int = 32,
+    depth: int | None = None,
     by: Any = None,
     max_size: float = 256,
 ) -> Iterator[tuple[dict[Any, Any], Symbol]]:

@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any
 
-from streamctx.symbols import Symbol, checked
+from streamctx.symbols import Symbol, checked_key
 
 OVERHEAD = 280  # bytes for a key's place in the dict, its entry and a small value
 
@@ -23,13 +23,18 @@ class KeyTable:
 
     def __init__(self, max_size: float) -> None:
         self.entries: OrderedDict[Symbol, Entry] = OrderedDict()
-        self.excess = -int(max_size * 2**20)  # bytes over the cap
+        self._cap = int(max_size * 2**20)
+        self.excess = -self._cap  # bytes over the cap
+
+    @property
+    def n_bytes(self) -> int:
+        return self._cap + self.excess
 
     def use(self, key: Symbol, default: Any) -> Entry:
         """A key's entry, which becomes the latest. A new one holds `default`."""
         entry = self.entries.get(key)
         if entry is None:
-            key, size = (None, 0) if key is None else checked(key, "key")
+            key, size = checked_key(key)
             entry = self.entries[key] = Entry(default, size + OVERHEAD)
             self.excess += entry.size
         else:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import json
+import uuid
 from typing import Any
 
 import msgpack
 import numpy as np
 
-from streamctx.symbols import Mark
+from streamctx.symbols import END, START, Mark
 
-_TUPLE, _BIG_INT, _MARK, _ARRAY = 1, 2, 3, 4
+_TUPLE, _BIG_INT, _MARK, _ARRAY, _UUID = 1, 2, 3, 4, 5
+_MARKS = START, END
 _TUPLE_HEAD = msgpack.ExtType(_TUPLE, b"")
 _ARRAY_TYPES = {"|b1", "|u1", "|i1", "<u2", "<i2", "<u4", "<i4", "<u8", "<i8", "<f4", "<f8"}
 
@@ -26,7 +28,9 @@ def pack(value: Any) -> tuple[bytes, list[np.ndarray]]:
             size = item.bit_length() // 8 + 1
             return msgpack.ExtType(_BIG_INT, item.to_bytes(size, "little", signed=True))
         if isinstance(item, Mark):
-            return msgpack.ExtType(_MARK, bytes([item.value]))
+            return msgpack.ExtType(_MARK, bytes([_MARKS.index(item)]))
+        if type(item) is uuid.UUID:
+            return msgpack.ExtType(_UUID, item.bytes)
         if isinstance(item, np.generic) and item.dtype.str in _ARRAY_TYPES:
             return item.item()
         if isinstance(item, np.ndarray) and item.dtype.str in _ARRAY_TYPES:
@@ -46,7 +50,9 @@ def unpack(packed: bytes, buffers: list[np.ndarray]) -> Any:
         if code == _BIG_INT:
             return int.from_bytes(data, "little", signed=True)
         if code == _MARK:
-            return Mark(data[0])
+            return _MARKS[data[0]]
+        if code == _UUID:
+            return uuid.UUID(bytes=data)
         if code == _ARRAY:
             index, kind, shape = json.loads(data)
             if kind in _ARRAY_TYPES:
