@@ -92,6 +92,7 @@ def test_agrees_with_r_vlmc(shared, name):
     # R does not list a context that has all its children, though it holds the first symbols.
     lacking = [c for c in contexts if nodes[c]["n_children"] < len(peer["alphabet"])]
     assert sorted(lacking) == sorted(peer["contexts"])
+    assert (model.tree.df, model.tree.aic) == approx((peer["df"], peer["AIC"]), rel=1e-9)
     for context in lacking:
         assert [contexts[context].get(s, 0) for s in peer["alphabet"]] == nodes[context]["counts"]
 

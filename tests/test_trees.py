@@ -14,6 +14,7 @@ import pytest
 from pytest import approx
 
 import streamctx as sc
+from streamctx.trees import criteria
 
 COSTS = {
     "leaves": lambda context, counts: 1,
@@ -73,6 +74,23 @@ def nodes_of(tree):
     return {leaf[i:] for leaf in tree.leaves for i in range(len(leaf) + 1)}
 
 
+def is_lone(table, context):
+    """Whether it has one regular child, which lacks some of its observations."""
+    regular = [child for child in children(table, context) if child[0] is not sc.START]
+    return len(regular) == 1 and table[regular[0]] != table[context]
+
+
+def payers(table, nodes):
+    """The leaves, and the lone parents, each by the shortest context that has its counts."""
+    found = list(leaves_of(nodes))
+    for node in nodes - leaves_of(nodes):
+        if is_lone(table, node):
+            while len(node) > 1 and table[node[1:]] == table[node]:
+                node = node[1:]
+            found.append(node)
+    return found
+
+
 def best_score(table, charge, context=()):
     """The dynamic programme. A leaf is named by the shortest context with its counts."""
     counts, as_leaf = table[context], naive.log_loss(table[context]) + charge(context)
@@ -81,12 +99,13 @@ def best_score(table, charge, context=()):
         below = children(table, below[0])
     if all(child[0] is sc.START for child in below):
         return as_leaf
+    lone = charge(context) * is_lone(table, below[0][1:])
     left, split = Counter(counts), 0
     for child in below:
         left.subtract(table[child])
         score = best_score(table, charge, child)
         split += min(score, cross_loss(table[child], counts)) if child[0] is sc.START else score
-    return min(as_leaf, split + cross_loss(left, counts))
+    return min(as_leaf, split + cross_loss(left, counts) + lone)
 
 
 @pytest.mark.parametrize("cost", COSTS)
@@ -107,7 +126,7 @@ def test_each_champion_is_best_throughout_its_range(cost):
             )
             assert tree.leaves == {leaf: table[leaf] for leaf in tree.leaves}
             assert sum(map(Counter, tree.contexts.values()), Counter()) == table[()]
-            size = sum(COSTS[cost](leaf, table[leaf]) for leaf in tree.leaves)
+            size = sum(COSTS[cost](leaf, table[leaf]) for leaf in payers(table, nodes_of(tree)))
             for alpha in low, (low + min(high, low + 9)) / 2, min(high, low + 9):
                 best = best_score(table, lambda c, a=alpha: a * log_n * COSTS[cost](c, table[c]))  # noqa: B023
                 assert alpha * log_n * size - tree.log_likelihood == approx(best, abs=1e-7)
@@ -116,7 +135,7 @@ def test_each_champion_is_best_throughout_its_range(cost):
                 assert sample(seed, alpha=low, cost=cost)[0].tree.leaves == tree.leaves
 
 
-@pytest.mark.parametrize("criterion", ["bic", "mdl", "kt"])
+@pytest.mark.parametrize("criterion", ["bic", "aic", "mdl", "kt"])
 def test_criteria_equal_exhaustive_search(criterion):
     def score(nodes):
         leaves, size = leaves_of(nodes), len(table[()])
@@ -125,7 +144,8 @@ def test_criteria_equal_exhaustive_search(criterion):
             nodes |= {(sc.START, *inner) for inner in nodes - leaves} & table.keys()
             return -sum(naive.log_kt(left_by_children(table, nodes, node), size) for node in nodes)
         shape = size * math.log(2) * len(nodes - leaves) * (criterion == "mdl")
-        return loss_of(table, nodes) + len(leaves) * (size - 1) / 2 * math.log(model.n_seen) + shape
+        each = (size - 1) * (1 if criterion == "aic" else math.log(model.n_seen) / 2)
+        return loss_of(table, nodes) + len(payers(table, nodes)) * each + shape
 
     n_compared = 0
     for seed in range(120):
@@ -136,6 +156,91 @@ def test_criteria_equal_exhaustive_search(criterion):
             )
             n_compared += 1
     assert n_compared > 30
+
+
+def held_out_loss(table, nodes):
+    def chance(context, symbol):
+        shorter = chance(context[1:], symbol) if context else 1 / len(table[()])
+        if context and table[context] == table[context[1:]] and len(context) > 1:
+            return shorter  # one row stands for both
+        others = table[context] - Counter([symbol])
+        if not others:
+            return shorter
+        return (others[symbol] + len(others) * shorter) / (others.total() + len(others))
+
+    return -sum(
+        count * math.log(chance(node, symbol))
+        for node in nodes
+        for symbol, count in left_by_children(table, nodes, node).items()
+    )
+
+
+def test_the_default_is_the_best_champion_with_each_observation_left_out():
+    sizes = set()
+    for seed in range(30):
+        symbols, depth = naive.markov_source(seed, 300, size=3), 1 + seed % 4
+        model = sc.ContextTree(max_depth=depth)
+        model.learn_sequence(symbols)
+        table, path = dict(naive.Counts(depth).update_many(symbols).table), model.champions()
+        best = min(
+            (tree for tree in path if tree.alpha_range[1] > 0.25),
+            key=lambda t: held_out_loss(table, nodes_of(t)) + len(t) + math.log(300) * (len(t) > 1),
+        )
+        assert model.tree == best == path.best()
+        sizes.add(len(best))
+    assert len(sizes) > 3
+
+
+@pytest.mark.parametrize("size", [4, 20, 100])
+def test_the_default_tree_of_noise_is_one_leaf(size):
+    for seed, n in enumerate([300, 5000, 50_000]):
+        model = sc.ContextTree()
+        model.learn_sequence(np.random.default_rng(seed).integers(size, size=n))
+        assert len(model.tree) == 1
+
+
+def test_the_default_tree_splits_on_a_large_alphabet():
+    rng = np.random.default_rng(0)
+    symbols = np.cumsum(rng.integers(1, 4, 5000)) % 500
+    model, bic = sc.ContextTree(), sc.ContextTree(criterion="bic")
+    for each in model, bic:
+        each.learn_sequence(symbols)
+    assert len(bic.tree) == 1 and 500 <= len(model.tree) < 700
+
+
+@pytest.mark.parametrize("settings", [{}, {"criterion": "bic"}, {"cost": "df"}, {"alpha": 1}])
+@pytest.mark.parametrize("context", [None, "1"])
+def test_first_symbols_make_no_deep_branch(settings, context):
+    model = sc.ContextTree(**settings)
+    model.learn_sequence("1" * 8 + "01" * 300, context=context)
+    assert model.tree.depth <= 2
+
+
+def test_cost_alone_still_means_bic():
+    assert (sc.ContextTree().criterion, sc.ContextTree(cost="df").criterion) == ("loo", "bic")
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda model: model.tree,
+        lambda model: model.top(3, context=[0, 1]),
+        lambda model: model.predict_proba_one({}),
+        lambda model: model.update(1),
+        lambda model: model.update_many([0, 1, 2]).tolist(),
+        lambda model: model.score([0, 1, 2]).tolist(),
+        lambda model: sc.from_bytes(model.to_bytes()).tree,
+    ],
+)
+def test_many_small_samples_cost_few_prunings_and_answer_as_one(ask, monkeypatch):
+    symbols = [0, 1, 2, 2] * 4 + naive.markov_source(0, 2000, size=3)
+    whole, pieces, prunings = sc.ContextTree(), sc.ContextTree(), []
+    whole.learn_sequence(symbols)
+    loo = criteria.loo
+    monkeypatch.setattr(criteria, "loo", lambda *given: prunings.append(1) or loo(*given))
+    for start in range(0, len(symbols), 4):
+        pieces.learn_sequence(symbols[start : start + 4])
+    assert ask(pieces) == ask(whole) and 0 < len(prunings) <= 17
 
 
 def test_psa_keeps_each_context_that_gains_enough():
@@ -149,7 +254,7 @@ def test_psa_keeps_each_context_that_gains_enough():
         assert nodes_of(model.tree) == kept
 
 
-@pytest.mark.parametrize("criterion", ["bic", "kt", "prequential", "context"])
+@pytest.mark.parametrize("criterion", ["loo", "kt", "prequential", "context"])
 def test_a_tree_scores_as_its_frozen_model_does(criterion):
     for seed in range(30):
         model = sample(seed, criterion=criterion, half_life=50 if seed % 3 else None)[0]
@@ -173,7 +278,7 @@ def test_trees_and_paths_never_change():
 
 
 def test_the_shape_is_fixed_between_prunings():
-    model = sc.ContextTree(reprune_every=1000)
+    model = sc.ContextTree(criterion="bic", reprune_every=1000)
     symbols = naive.markov_source(1, 2000, size=3)
     model.update_many(symbols[:1000])
     tree = model.tree
@@ -219,7 +324,7 @@ def test_debug_one_names_the_deciding_context():
         ({"alpha": 1, "criterion": "kt"}, "alpha and criterion"),
         ({"cutoff": 1}, "cutoff is only"),
         ({"criterion": "kt", "cost": "df"}, "no use for cost"),
-        ({"criterion": "aic"}, "criterion must be one of"),
+        ({"criterion": "best"}, "criterion must be one of"),
         ({"n_contexts": 0}, "n_contexts must be"),
     ],
 )

@@ -9,6 +9,7 @@ import numpy as np
 from streamctx.kernels.compiling import inline, kernel
 
 TIE = 1e-9  # relative differences below this are rounding
+_TINY = 1e-300
 
 _BLOCK = np.dtype([("gain", "f8"), ("cost", "f8"), ("child", "i4"), ("sibling", "i4")])
 
@@ -40,8 +41,12 @@ def _pop(blocks: np.ndarray, top: int) -> int:
 
 
 @kernel
-def find_thresholds(rows: np.ndarray, costs: np.ndarray, enters: np.ndarray) -> None:
+def find_thresholds(
+    rows: np.ndarray, costs: np.ndarray, as_inner: np.ndarray, enters: np.ndarray
+) -> None:
     """A row is in the champion for a penalty p exactly when p < enters[row].
+
+    A row costs `costs` as a leaf, and `as_inner` once it is split.
 
     Splits form blocks that come and go together. A split absorbs the best blocks below it for as
     long as they raise its gain for its cost; those that are left are melded into its parent's.
@@ -55,18 +60,17 @@ def find_thresholds(rows: np.ndarray, costs: np.ndarray, enters: np.ndarray) -> 
         enters[index] = 0.0  # for now, the penalty at which it stops being split
         if not rows[index].forks:
             continue
-        gain, cost, heap = 0.0, -costs[index], 0
+        gain, heap = 0.0, 0
+        cost = as_inner[index] - costs[index]
         while end > 1 and rows[end - 1].parent >= index:
             end -= 1
             child = rows[end]
             if child.forks:
                 below = handed[n_taken]
                 n_taken += 1
-                gain, cost, heap = (
-                    gain + below.gain,
-                    cost + below.cost,
-                    _meld(blocks, heap, below.child),
-                )
+                gain += below.gain
+                cost += below.cost
+                heap = _meld(blocks, heap, below.child)
             if child.parent > index:
                 continue
             if child.optional:
@@ -127,3 +131,52 @@ def add_suffixes(rows: np.ndarray, inside: np.ndarray) -> None:
     inside[0] = True
     for index in range(len(rows) - 1, 0, -1):
         inside[rows[index].parent] |= inside[index]
+
+
+@kernel
+def flag_lone_parents(rows: np.ndarray, lone: np.ndarray) -> None:
+    """Flag the rows that have one regular child, and observations which that child lacks."""
+    previous = -1
+    for index in range(1, len(rows)):
+        row = rows[index]
+        if not row.optional:
+            is_first = row.parent != previous
+            lone[row.parent] = is_first and row.total < rows[row.parent].total * (1 - TIE)
+            previous = row.parent
+
+
+@kernel
+def held_out_gains(
+    rows: np.ndarray,
+    starts: np.ndarray,
+    codes: np.ndarray,
+    counts: np.ndarray,
+    n_codes: int,
+    base: float,
+    gains: np.ndarray,
+) -> None:
+    """The nats that each row saves over its parent, with each observation left out in turn.
+
+    Row i's counts are at `starts[i] : starts[i + 1]`. The smoothing is Witten and Bell's.
+    """
+    chances = np.empty(len(counts))  # of each count's symbol, with one observation of it left out
+    above = np.full(n_codes, base)  # the same at row `loaded`, by code
+    loaded = -1
+    for index in range(len(rows)):
+        row = rows[index]
+        if index and row.parent != loaded:
+            loaded = row.parent
+            for place in range(starts[loaded], starts[loaded + 1]):
+                above[codes[place]] = chances[place]
+        gain = 0.0
+        for place in range(starts[index], starts[index + 1]):
+            count = counts[place]
+            left_out = min(count, 1.0)  # a count that has faded may be less
+            distinct = row.distinct - (count <= 1)
+            chance = shorter = above[codes[place]]
+            if distinct:
+                chance = (count - left_out + distinct * shorter) / (row.total - left_out + distinct)
+                chance = max(chance, _TINY)
+                gain += count * math.log(chance / shorter)
+            chances[place] = chance
+        gains[index] = gain

@@ -11,7 +11,7 @@ import numpy as np
 
 from streamctx import settings
 from streamctx.interrupts import uninterrupted
-from streamctx.kernels import context_tree
+from streamctx.kernels import context_tree, stepping
 from streamctx.kernels.layout import NEVER
 from streamctx.kernels.memory import MIB
 from streamctx.models import merging, persistence
@@ -24,9 +24,10 @@ from streamctx.trees.champions import COSTS, Champions
 from streamctx.trees.survey import Counts
 from streamctx.trees.tree import Tree
 
-CRITERIA = ("bic", "mdl", "kt", "smc", "prequential", "context", "psa")
+CRITERIA = ("loo", "bic", "aic", "mdl", "kt", "smc", "prequential", "context", "psa")
 ALPHAS = 2 ** (np.arange(-8, 16) / 2)  # that `prequential` chooses among
 GROWTH = 0.5  # of the stream, between two prunings
+LARGE_SHARE = 1 / 16  # of all that is learned: a sample of this size is pruned at once
 TRAIL = 1 << 17  # events that `smc` resamples
 
 
@@ -34,7 +35,8 @@ class ContextTree(TrieModel):
     """Counts every context up to `max_depth`, and predicts with one pruned tree of them.
 
     criterion
-        What picks the tree: "bic", "mdl", "kt", "smc", "prequential", "context" or "psa".
+        What picks the tree: "loo", "bic", "aic", "mdl", "kt", "smc", "prequential", "context" or
+        "psa". The default is "loo", leave-one-out; or "bic" if `cost` is "df".
     alpha, n_contexts
         Either picks a champion directly: that of a penalty, or the largest within a size.
     cost
@@ -60,7 +62,7 @@ class ContextTree(TrieModel):
     def __init__(
         self,
         max_depth: int = 16,
-        criterion: str = "bic",
+        criterion: str | None = None,
         alpha: float | None = None,
         n_contexts: int | None = None,
         cost: str = "leaves",
@@ -73,6 +75,8 @@ class ContextTree(TrieModel):
         half_life: float | None = None,
     ) -> None:
         self.max_depth = settings.whole("max_depth", max_depth, 0, MAX_DEPTH)
+        if criterion is None:
+            criterion = "loo" if cost == "leaves" else "bic"
         self.criterion = settings.one_of("criterion", criterion, CRITERIA)
         self.alpha = None if alpha is None else settings.number("alpha", alpha)
         self.n_contexts = (
@@ -84,7 +88,9 @@ class ContextTree(TrieModel):
         self.reprune_every = None if every is None else settings.whole("reprune_every", every, 1)
         self.seed = None if seed is None else settings.whole("seed", seed)
         self._refuse_contradictions()
-        self._pruned_at, self._deferring = 0, False
+        self._pruned_at = 0
+        self._deferring = False  # within `learn_sequence`
+        self._owing = False  # a pruning after it, which waits until the tree is needed
         self._shown: tuple[int, Tree] | None = None  # a clock, and the tree then
         self._build(self.max_depth, by, alphabet, max_size, half_life)
         if criterion not in ("smc", "prequential"):
@@ -92,7 +98,7 @@ class ContextTree(TrieModel):
 
     def _refuse_contradictions(self) -> None:
         chosen = [name for name in ("alpha", "n_contexts") if getattr(self, name) is not None]
-        chosen += [f"criterion={self.criterion!r}"] * (self.criterion != "bic")
+        chosen += [f"criterion={self.criterion!r}"] * (self.criterion not in ("loo", "bic"))
         if len(chosen) > 1:
             raise ValueError(f"{chosen[0]} and {chosen[1]} each pick the tree. Give only one.")
         if self.cutoff is not None and self.criterion not in ("context", "psa"):
@@ -104,6 +110,7 @@ class ContextTree(TrieModel):
     def tree(self) -> Tree:
         """The tree that predicts now, with its counts as they stand."""
         with self._lock:
+            self._settle()
             if self._shown is None or self._shown[0] != self._store.clock:
                 counts = self._counts()
                 rows = counts.marked_rows(self._store.chosen)
@@ -116,6 +123,37 @@ class ContextTree(TrieModel):
             self._prune_now()
             return self.tree
 
+    def _owe(self) -> None:
+        """Put off a pruning, so that many small samples in a row cost one."""
+        self._owing = True
+        self._advance = self._settle_and_advance
+
+    def _settle(self) -> None:
+        if self._owing and not self._deferring:
+            self._prune_now()
+
+    def _settle_and_advance(self, *arguments: int) -> float:
+        self._settle()
+        return stepping.advance.call(*arguments)
+
+    def _slot(self, key: Symbol, context: Any) -> int:
+        if self._owing:
+            self._settle()
+        return TrieModel._slot(self, key, context)
+
+    def _distribution(self, slot: int) -> dict[Symbol, float]:
+        if self._owing:
+            self._settle()
+        return TrieModel._distribution(self, slot)
+
+    def _feed(self, *arguments: Any, **named: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        self._settle()
+        return super()._feed(*arguments, **named)
+
+    def _state(self) -> dict[str, Any]:
+        self._settle()
+        return super()._state()
+
     def _prune_now(self) -> None:
         with uninterrupted():
             self._maintain()
@@ -123,7 +161,10 @@ class ContextTree(TrieModel):
 
     def _maintain(self) -> None:
         context_tree.mark(self._address, *self._choose(self._counts()))
-        self._pruned_at, self._shown = self._store.n_seen, None
+        self._pruned_at = self._store.n_seen
+        self._shown = None
+        self._owing = False
+        self._advance = stepping.advance.call
 
     def _choose(self, counts: Counts) -> tuple[np.ndarray, np.ndarray]:
         """Some rows, and how many of the nested trees each is in."""
@@ -145,7 +186,7 @@ class ContextTree(TrieModel):
         elif self.criterion == "kt":
             rows, inside = criteria.kt(counts)
         else:
-            setting = self.cost if self.criterion in ("bic", "mdl") else self.cutoff
+            setting = self.cost if self.criterion not in ("context", "psa") else self.cutoff
             rows, inside = getattr(criteria, self.criterion)(counts, setting)
         return rows, inside.astype(np.int64)
 
@@ -177,8 +218,11 @@ class ContextTree(TrieModel):
         finally:
             self._deferring = False
             self._schedule()
-        if self.n_seen > n_seen:
+        n_added = self.n_seen - n_seen
+        if n_added > LARGE_SHARE * self.n_seen:
             self._prune_now()
+        elif n_added and self.criterion != "prequential":  # which has pruned on its way
+            self._owe()
 
     def _prepare(self) -> int:
         store = self._store

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from typing import Any, Self
 
@@ -14,8 +13,8 @@ from streamctx.models.learner import MAX_DEPTH
 from streamctx.models.trie_model import TrieModel
 from streamctx.snapshot import require
 from streamctx.symbols import Symbol
-from streamctx.trees import criteria, survey
-from streamctx.trees.survey import Counts
+from streamctx.trees import entropy, survey
+from streamctx.trees.posterior import Posterior
 from streamctx.trees.tree import Tree
 
 
@@ -51,35 +50,25 @@ class ContextTreeWeighting(TrieModel):
 
     def map_tree(self) -> Tree:
         """The most probable tree, with its `posterior`. Unseen leaves are included."""
-        if self.beta is not None and self.beta < 0.5:
-            raise ValueError(
-                "map_tree needs a beta of at least 0.5. Below that, the most probable tree goes on "
-                "splitting contexts that never occurred."
-            )
-        with self._lock:
-            counts = self._counts()
-            rows, terms, _, log_evidence = self._mix(counts)
-            own, left = terms
-            log_go, n_branches = self._store.log_go, len(counts.branch_codes)
-            log_stop = math.log1p(-math.exp(log_go))  # not charged at full depth
-            shortest, depth = survey.above(rows) + 1, rows["depth"].astype(np.int64)
-            regular = ~rows["optional"]
-            n_children = np.bincount(rows["parent"][1:], regular[1:], len(rows))
-            unseen = (depth - shortest) * (n_branches - 1)
-            unseen = unseen + (n_branches - n_children) * (depth + 1 < self.max_depth)
-            as_inner = left + (depth - shortest + 1) * log_go + unseen * log_stop
-            as_leaf = own + log_stop * (regular & (shortest < self.max_depth))
-            inside, best = criteria.most_probable(rows, as_leaf, as_inner)
-            posterior = math.exp(min(best - log_evidence, 0))
-            return Tree(counts, survey.subtree(rows, inside), posterior=posterior)
+        return self.map_trees(1)[0]
 
-    def _mix(self, counts: Counts) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
-        rows = counts.rows(survey.EVERYTHING)
-        terms, odds = (
-            counts.kt_terms(rows, counts.n_symbols + self._store.is_open),
-            np.empty(len(rows)),
-        )
-        return rows, terms, odds, weighting.mix(self._address, rows, terms, odds)
+    def map_trees(self, k: int) -> list[Tree]:
+        """The `k` most probable trees, likeliest first, or all of them if there are fewer."""
+        with self._lock:
+            return self._posterior().top(k)
+
+    def sample_trees(self, n: int, seed: int | None = None) -> list[Tree]:
+        """`n` trees drawn independently from the posterior, each with its `posterior`."""
+        with self._lock:
+            return self._posterior().sample(n, seed)
+
+    def entropy_rate(self, seed: int | None = None) -> entropy.EntropyRate:
+        """The source's bits a symbol: the posterior's `mean`, and its central 95% `interval`."""
+        with self._lock:
+            return entropy.entropy_rate(self._posterior(), seed)
+
+    def _posterior(self) -> Posterior:
+        return Posterior(self._counts(), self.max_depth, self.beta)
 
     def _prepare(self) -> int:
         store = self._store
@@ -93,7 +82,11 @@ class ContextTreeWeighting(TrieModel):
 
     def _absorb(self, other: Self, code_map: np.ndarray) -> None:
         super()._absorb(other, code_map)
-        rows, _, odds, _ = self._mix(self._counts())
+        counts = self._counts()
+        rows = counts.rows(survey.EVERYTHING)
+        terms = counts.kt_terms(rows, counts.n_symbols + self._store.is_open)
+        odds = np.empty(len(rows))
+        weighting.mix(self._address, rows, terms, odds)
         self._store.nodes["odds"][rows["node"]] = odds * self._store.unit
 
     def _restore_rule(self, saved: dict[str, Any]) -> None:

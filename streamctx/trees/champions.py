@@ -35,7 +35,7 @@ class Champions:
             )
             costs = survey.leaf_costs(rows, cost)
         alphas = memory.allocate(len(rows), np.float64)
-        pruning.find_thresholds(rows, costs, alphas)
+        pruning.find_thresholds(rows, costs, costs * lone_parents(rows), alphas)
         alphas /= counts.log_n
         # Siblings mostly enter together, so only the first of each run is sorted.
         firsts = np.flatnonzero(np.append(True, alphas[1:] != alphas[:-1]))
@@ -81,8 +81,31 @@ class Champions:
             self.ranks, self.rows["gain"]
         )
 
+    def held_out_gains(self) -> np.ndarray:
+        """The nats that each champion saves over the root, by leave-one-out."""
+        inside = self.ranks < len(self)
+        rows, n_codes = survey.subtree(self.rows, inside), len(self.counts.known)
+        keys, counts = self.counts.table(rows)
+        starts = np.append(0, np.cumsum(rows["distinct"]))
+        base = 1 / max(self.counts.n_symbols, 1)
+        gains = np.empty(len(rows))
+        pruning.held_out_gains(rows, starts, keys % n_codes, counts, n_codes, base, gains)
+        gains[0] = 0
+        return self._cumulative(self.ranks[inside], gains)
+
     def _cumulative(self, ranks: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
         return np.cumsum(np.bincount(ranks, weights, len(self))[: len(self)])
+
+
+def lone_parents(rows: np.ndarray) -> np.ndarray:
+    """Whether each row has one regular child only, which lacks some of its observations.
+
+    Such a row still pays as a leaf once it is split. Otherwise the split would add no leaf, and
+    a stream's first symbols could grow a branch to any depth for nothing.
+    """
+    lone = np.zeros(len(rows), np.bool_)
+    pruning.flag_lone_parents(rows, lone)
+    return lone
 
 
 def _user_costs(counts: Counts, rows: np.ndarray, cost: Callable[..., float]) -> np.ndarray:

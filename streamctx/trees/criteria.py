@@ -8,9 +8,29 @@ import numpy as np
 
 from streamctx.kernels import pruning
 from streamctx.trees import survey
+from streamctx.trees.champions import Champions, lone_parents
 from streamctx.trees.survey import Counts
 
 Choice = tuple[np.ndarray, np.ndarray]
+
+LEAST_ALPHA = 0.25  # below it, champions are mostly noise, and the whole trie must be searched
+
+
+def loo(counts: Counts, cost: str = "leaves") -> Choice:
+    champions = Champions(counts, cost, LEAST_ALPHA)
+    return champions.rows, champions.ranks <= best_held_out(champions)
+
+
+def best_held_out(champions: Champions) -> int:
+    """The index of the champion that best predicts each observation from all the others.
+
+    The champions were themselves chosen on every observation, which flatters the larger ones. So
+    each leaf must also earn a nat, and a tree must beat the root alone by ln n nats.
+    """
+    sizes = champions.sizes()
+    merits = champions.held_out_gains() - sizes - champions.counts.log_n * (sizes > 1)
+    merits = merits[: champions.index_at(LEAST_ALPHA) + 1]
+    return int(np.argmax(merits >= merits.max() - 1e-6))  # at a tie, the smaller
 
 
 def bic_alpha(counts: Counts, cost: str) -> float:
@@ -22,14 +42,22 @@ def penalised(counts: Counts, alpha: float, cost: str, shape_bits: float = 0.0) 
     """The least log-loss + alpha * cost * ln n, with `shape_bits` for each inner context."""
     penalty = alpha * counts.log_n
     rows = counts.rows(penalty, cost)
-    as_inner = (rows["depth"] - survey.above(rows)) * (shape_bits * math.log(2))
+    as_leaf = penalty * survey.leaf_costs(rows, cost)
+    as_inner = as_leaf * lone_parents(rows)
+    if shape_bits:
+        as_inner += (rows["depth"] - survey.above(rows)) * (shape_bits * math.log(2))
     inside = np.empty(len(rows), np.bool_)
-    pruning.best_tree(rows, penalty * survey.leaf_costs(rows, cost), as_inner, inside)
+    pruning.best_tree(rows, as_leaf, as_inner, inside)
     return rows, inside
 
 
 def bic(counts: Counts, cost: str = "leaves") -> Choice:
     return penalised(counts, bic_alpha(counts, cost), cost)
+
+
+def aic(counts: Counts, cost: str = "leaves") -> Choice:
+    """A nat for each parameter."""
+    return penalised(counts, 2 * bic_alpha(counts, cost) / counts.log_n, cost)
 
 
 def mdl(counts: Counts, cost: str = "leaves") -> Choice:
@@ -41,17 +69,11 @@ def kt(counts: Counts) -> Choice:
     """Observations that no child holds get a Krichevsky-Trofimov code of their own."""
     rows = counts.rows()
     own, left = counts.kt_terms(rows, counts.n_symbols)
-    return rows, most_probable(rows, own, left)[0]
-
-
-def most_probable(
-    rows: np.ndarray, as_leaf: np.ndarray, as_inner: np.ndarray
-) -> tuple[np.ndarray, float]:
-    """The tree with the largest sum of these log probabilities, and that sum."""
     plain, inside = rows.copy(), np.empty(len(rows), np.bool_)
-    plain["gain"], plain["optional"] = 0, False  # a stream's opening is a child like any other
-    best = pruning.best_tree(plain, -as_leaf, -as_inner, inside)
-    return inside & ~(rows["optional"] & (rows["total"] <= 1)), best  # but one alone is not shown
+    plain["gain"] = 0
+    plain["optional"] = False  # a stream's opening is a child like any other
+    pruning.best_tree(plain, -own, -left, inside)
+    return rows, inside & ~(rows["optional"] & (rows["total"] <= 1))  # but one alone is not shown
 
 
 def context(counts: Counts, cutoff: float | None = None) -> Choice:

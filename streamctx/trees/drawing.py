@@ -15,7 +15,7 @@ _INDENT = 2  # characters
 _COLOURS = [colormaps["tab20"](i) for i in (*range(0, 20, 2), *range(1, 20, 2))] + ["0.3"]
 
 
-def draw_tree(lines: list[Line], heading: str) -> Picture:
+def draw_rows(lines: list[Line], heading: str) -> Picture:
     """A row for each context: its place in the tree, a bar of what follows it, and the figures."""
     indents = [_INDENT * min(len(line.context), 32) for line in lines]
     bar = max(indent + len(line.name) for indent, line in zip(indents, lines)) + 3
@@ -30,7 +30,7 @@ def draw_tree(lines: list[Line], heading: str) -> Picture:
         axes.text(indent, row, literal(line.name), weight="bold" if is_leaf else None, **_FONT)
         axes.barh(row, 20, 0.7, bar, color="0.92")
         left = float(bar)
-        for symbol, share in line.guesses:
+        for symbol, share in line.shares.items():
             colour = colours.setdefault(symbol, _COLOURS[min(len(colours), len(_COLOURS) - 1)])
             axes.barh(row, 20 * share, 0.7, left, color=colour, edgecolor="white", lw=0.4)
             left += 20 * share
@@ -43,13 +43,16 @@ def draw_tree(lines: list[Line], heading: str) -> Picture:
     return picture
 
 
+draw_rooted = draw_rows
+
+
 def plot_path(sizes: np.ndarray, bits: np.ndarray, picks: dict[str, tuple[int, float]]) -> Picture:
     """Log-loss against size, with a mark for each criterion's tree."""
     picture, axes = canvas()
     shown = np.unique(np.geomspace(1, len(sizes), 600).round().astype(int)) - 1
     axes.plot(sizes[shown], bits[shown], ".-", color="0.5", ms=4, lw=1, label="champions")
     for index, (name, (size, loss)) in enumerate(picks.items()):
-        style = {"marker": "osD^vP*"[index], "ms": 13 - index, "mfc": "none", "mew": 1.6}
+        style = {"marker": "osD^vP*Xh"[index], "ms": 13 - index, "mfc": "none", "mew": 1.6}
         axes.plot(size, loss, ls="", label=f"{name}: {size:,}", **style)
     axes.set(xscale="log", xlabel="leaves", ylabel="log-loss on the sample, bits a symbol")
     axes.xaxis.set_major_formatter("{x:,.0f}")

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import heapq
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
+
+import numpy as np
 
 from streamctx import settings, text
 from streamctx.symbols import Symbol
-
-if TYPE_CHECKING:
-    from streamctx.trees.tree import Tree
+from streamctx.trees.shapes import Nodes
 
 _GUESSES = 4
 _LONGEST_NAME = 60
@@ -21,7 +21,7 @@ class Line(NamedTuple):
     parent: int  # a line; -1 for the root
     context: tuple[Symbol, ...]
     total: float
-    guesses: list[tuple[Symbol, float]]  # its commonest successors, with their shares
+    shares: dict[Symbol, float]  # of its successors
     hidden: int  # children left out
 
     @property
@@ -30,7 +30,8 @@ class Line(NamedTuple):
 
     @property
     def summary(self) -> str:
-        shares = ", ".join(f"{shortened(text.show(s), 30)} {p:.0%}" for s, p in self.guesses)
+        best = heapq.nlargest(_GUESSES, self.shares.items(), key=lambda item: item[1])
+        shares = ", ".join(f"{shortened(text.show(s), 30)} {p:.0%}" for s, p in best)
         more = f"  [children not shown: {self.hidden:,}]" if self.hidden else ""
         return f"n={self.total:,.0f}  {shares}{more}" if shares else "never seen"
 
@@ -39,29 +40,30 @@ def shortened(name: str, length: int) -> str:
     return name if len(name) <= length else f"{name[: length // 2]}...{name[3 - length // 2 :]}"
 
 
-def outline(tree: Tree, limit: int) -> list[Line]:
-    """The commonest contexts. No context is commoner than its parent, so they form a tree."""
-    limit = settings.whole("limit", limit, 1)
-    shown: set[int] = set()
-    frontier = [(0.0, 0)]
-    while frontier and len(shown) < limit:
-        node = heapq.heappop(frontier)[1]
-        shown.add(node)
-        for child in tree._below(node):
-            heapq.heappush(frontier, (-tree._total(child), child))
+def outline(nodes: Nodes, limit: int) -> list[Line]:
+    """The leaves that gain most over the root, with the contexts on the way to them."""
+    shown = _most_telling(nodes, settings.whole("limit", limit, 1))
     lines: list[Line] = []
     todo = [(0, -1)]
     while todo:
         node, parent = todo.pop()
-        children, total = tree._below(node), tree._total(node)
-        visible = sorted(shown.intersection(children), key=lambda c: (tree._total(c), -c))
+        children, total = nodes.children(node), nodes.total(node)
+        visible = sorted(shown.intersection(children), key=lambda c: (nodes.total(c), -c))
         todo += [(child, len(lines)) for child in visible]
-        best = heapq.nlargest(_GUESSES, tree._counted(node).items(), key=lambda item: item[1])
-        guesses = [(symbol, count / total) for symbol, count in best]
-        lines.append(
-            Line(parent, tree._context(node), total, guesses, len(children) - len(visible))
-        )
+        shares = {symbol: count / total for symbol, count in nodes.counted(node).items()}
+        lines.append(Line(parent, nodes.context(node), total, shares, len(children) - len(visible)))
     return lines
+
+
+def _most_telling(nodes: Nodes, limit: int) -> set[int]:
+    leaves, shown = nodes.leaves(), {0}
+    for node in leaves[np.argsort(-nodes.gains()[leaves], kind="stable")][:limit].tolist():
+        way = []
+        while node not in shown:
+            way.append(node)
+            node = nodes.parent(node)
+        shown.update(way[::-1][: limit - len(shown)])
+    return shown
 
 
 def to_text(lines: list[Line], heading: str) -> str:

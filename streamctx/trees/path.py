@@ -64,6 +64,10 @@ class ChampionPath(Sequence[Tree]):
         """The largest champion that has at most `n` leaves."""
         return self[np.searchsorted(self.sizes, settings.whole("n", n, self.sizes[0]), "right") - 1]
 
+    def best(self) -> Tree:
+        """The tree that a `ContextTree` picks by default: the best by leave-one-out."""
+        return self[criteria.best_held_out(self._champions)]
+
     def smc(self, sample: Iterable[Symbol], seed: int | None = None) -> Tree:
         """The champion that the smallest maximizer criterion picks, by resampling the sample."""
         counts = self._champions.counts
@@ -79,10 +83,10 @@ class ChampionPath(Sequence[Tree]):
         counts = self._champions.counts
         to_bits = -1 / (max(counts.n, 1) * math.log(2))
         picks = {}
-        for criterion in criteria.bic, criteria.mdl, criteria.kt, criteria.context, criteria.psa:
-            rows = survey.subtree(*criterion(counts))
+        for name in "loo", "bic", "aic", "mdl", "kt", "context", "psa":
+            rows = survey.subtree(*getattr(criteria, name)(counts))
             likelihood = counts.root_likelihood(rows) + rows["gain"].sum()
-            picks[criterion.__name__] = int(survey.are_leaves(rows).sum()), likelihood * to_bits
+            picks[name] = int(survey.are_leaves(rows).sum()), likelihood * to_bits
         trees = {} if sample is None else {"smc": self.smc(sample, seed)}
         if self._alpha_in_use is not None:
             trees["prequential"] = self.at(self._alpha_in_use)

@@ -92,7 +92,7 @@ def _tree(args: argparse.Namespace, model: Any) -> Any:
         return model.reprune()
     if hasattr(model, "map_tree"):
         return model.map_tree()
-    return _champions(args, model).at((len(model.symbols) - 1) / 2)  # BIC's choice
+    return _champions(args, model).best()
 
 
 def _facts(tree: Any) -> dict[str, Any]:

@@ -1,0 +1,101 @@
+"""The posterior of the entropy rate, after Papageorgiou and Kontoyiannis (2023)."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from streamctx.kernels import entropy
+from streamctx.kernels.layout import END_CODE, START_CODE
+from streamctx.trees.posterior import Posterior
+from streamctx.trees.shapes import UNSEEN, Shape
+
+MOST_DRAWS = 1000
+FEWEST_DRAWS = 80
+MOST_TRANSITIONS = 20_000_000  # of one tree's chain
+_PARAMETERS = 20_000_000  # drawn in all, unless the fewest draws take more
+_WORK = 2_000_000  # transitions followed in settling one draw, unless 200 steps take more
+
+
+@dataclass(frozen=True, eq=False)
+class EntropyRate:
+    """In bits a symbol: the posterior mean, the central 95%, and the draws behind them."""
+
+    mean: float
+    interval: tuple[float, float]
+    draws: np.ndarray = field(repr=False)
+
+
+def entropy_rate(posterior: Posterior, seed: int | None) -> EntropyRate:
+    """Each draw is a tree, then its leaves' probabilities, then the exact rate of that source."""
+    if not posterior.counts.n:
+        raise ValueError("An entropy rate needs a sample, and no symbols have been learned.")
+    rng = np.random.default_rng(seed)
+    shapes = (shape for shape, _ in posterior.shapes(MOST_DRAWS, rng))
+    first = next(shapes)
+    n_draws = max(_PARAMETERS // (len(first.rows) * posterior.counts.n_symbols), FEWEST_DRAWS)
+    drawn = sorted([first, *itertools.islice(shapes, n_draws - 1)], key=_name)
+    rates = []
+    for _, group in itertools.groupby(drawn, _name):
+        same = list(group)
+        source = _Source(posterior, same[0])
+        rates += [source.draw_rate(rng) for _ in same]
+    draws = rng.permutation(rates)
+    low, high = np.quantile(draws, [0.025, 0.975], method="weibull").tolist()
+    return EntropyRate(float(draws.mean()), (low, high), draws)
+
+
+def _name(shape: Shape) -> bytes:
+    return shape.parents.tobytes()
+
+
+class _Source:
+    """One tree, as a chain. A letter is a known code's place; END's also stands for START."""
+
+    def __init__(self, posterior: Posterior, shape: Shape) -> None:
+        counts = posterior.counts
+        n_codes, width = len(counts.known), counts.n_symbols
+        letter_of = np.where(counts.known, np.cumsum(counts.known) - 1, -1)
+        letter_of[START_CODE] = letter_of[END_CODE]
+        seen = np.flatnonzero(shape.rows != UNSEEN)
+        keys, values = counts.table(posterior.rows[shape.rows[seen]])
+        self._weights = np.full((len(shape.rows), width), 0.5)
+        self._weights[seen[keys // n_codes], letter_of[keys % n_codes]] += values
+        if shape.depth:
+            self._make_chain(shape, letter_of[shape.codes], width)
+
+    def _make_chain(self, shape: Shape, letters: np.ndarray, width: int) -> None:
+        reachable = letters >= 0  # a stream's opening is not, unless streams end
+        reachable[0] = True
+        for _ in range(shape.depth):
+            reachable[1:] &= reachable[shape.parents[1:]]
+        nodes = np.flatnonzero(reachable)
+        parents = np.searchsorted(nodes, shape.parents[nodes])
+        most_lines = len(np.unique(parents)) * shape.depth
+        inner, emitters = np.zeros((2, most_lines, width), np.int32)
+        n_lines = entropy.close(parents, letters[nodes], inner, emitters)
+        if n_lines * width * width > MOST_TRANSITIONS:
+            raise ValueError(
+                f"The entropy rate needs a chain of over {MOST_TRANSITIONS:,} transitions. "
+                "Use a smaller max_depth, or fewer symbols."
+            )
+        self._successors = np.empty((n_lines * width, width), np.int32)
+        entropy.link(inner[:n_lines], self._successors)
+        self._emitters = nodes[emitters[:n_lines].ravel()]
+        visits = self._weights.sum(axis=1)[self._emitters] * (inner[:n_lines].ravel() == 0)
+        visits /= np.bincount(self._emitters)[self._emitters]
+        self._start = visits / visits.sum()
+
+    def draw_rate(self, rng: np.random.Generator) -> float:
+        chances = np.maximum(rng.standard_gamma(self._weights), 1e-300)
+        chances /= chances.sum(axis=1, keepdims=True)
+        bits = 0.0 - (chances * np.log2(chances)).sum(axis=1)
+        if len(bits) == 1:
+            return float(bits[0])
+        shares = self._start.copy()
+        most_steps = max(math.ceil(_WORK / self._successors.size), 200)
+        entropy.settle(self._successors, self._emitters, chances, shares, most_steps)
+        return float(shares @ bits[self._emitters])
