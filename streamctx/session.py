@@ -8,10 +8,12 @@ from dataclasses import replace
 from typing import Any
 
 from streamctx.events import Reader, Recipe
+from streamctx.events.recipe import STAGE_OPTIONS
 from streamctx.snapshot import SnapshotError
 
 MAX_SOURCES = 256  # whose positions one state remembers
 
+_FREE = ("time", "fields", "dates")  # options that a live source may change for good
 _READING = "reading"  # the recipe and the stages
 _POSITIONS = "positions"  # for each source's name: where to resume, and its events so far
 
@@ -49,19 +51,26 @@ class Session:
     def keep_reader(self, reader: Reader) -> None:
         self._parts[_READING] = reader.state()
 
+    def in_saved_format(self, recipe: Recipe) -> Recipe:
+        """A source's recipe, but a model that has learned whole lines goes on with whole lines."""
+        saved = self.reader()
+        if saved and saved.recipe.format == "lines" and recipe.format == "log":
+            return replace(recipe, format="lines")
+        return recipe
+
     def reader_for(self, recipe: Recipe, frozen: bool) -> Reader:
         """The reader for a live source, if the source's symbols mean what the model's do."""
         reader = self.reader() or Reader(recipe)
         saved = reader.recipe
         for name in saved.conflicts(recipe):
-            if not frozen or name == "quantize":
+            if not frozen or name in STAGE_OPTIONS:
                 raise ValueError(
                     f"The model has learned with {name}={getattr(saved, name)!r}, but the "
                     f"source has {name}={getattr(recipe, name)!r}. Use another state file."
                 )
         if not frozen:
-            time = recipe.time or saved.time
-            reader.recipe = replace(saved, time=time, fields=recipe.fields or saved.fields)
+            changed = {name: value for name in _FREE if (value := getattr(recipe, name))}
+            reader.recipe = replace(saved, **changed)
         reader.frozen = frozen
         return reader
 

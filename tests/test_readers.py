@@ -249,7 +249,7 @@ def test_order_by_spans_files_and_keeps_ties(write, times):
     assert batch.source_of(2) == "c.csv"
 
 
-@pytest.mark.parametrize("time", ["31/01/2024", "", "5", "2024-01-01T09:00Z"])
+@pytest.mark.parametrize("time", ["01/02/2024", "2024-02-30", "", "5", "2024-01-01T09:00Z"])
 def test_times_that_cannot_be_compared_are_refused(write, time):
     with pytest.raises(ValueError, match="line 3 has"):
         symbols(write("t.csv", f"s,t\na,2024-01-01\nb,{time}\n"), symbol="s", order_by="t")

@@ -13,6 +13,18 @@ def names(text: str) -> list[str]:
     return [name.strip() for name in next(csv.reader([text], skipinitialspace=True))]
 
 
+def cuts(text: str) -> list[float | str]:
+    try:
+        return [cut if cut.endswith("%") else float(cut) for cut in names(text)]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"needs edges such as 25%,0,75%, not {text!r}") from None
+
+
+def spelled(value: object) -> str:
+    """An option's value as it is typed."""
+    return ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
+
+
 def positive(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise argparse.ArgumentTypeError(f"needs a whole number above 0, not {text!r}")

@@ -55,6 +55,12 @@ def print_facts(facts: Row, as_json: bool) -> None:
     print(table([[_title(name), _cell(name, value)] for name, value in facts.items()], "<<"))
 
 
+def bin_facts(ranges: Mapping[int, str], as_json: bool) -> dict[str, Any]:
+    if as_json:
+        return {"bins": list(ranges.values())} if ranges else {}
+    return {f"bin_{symbol}": text for symbol, text in ranges.items()}
+
+
 def print_table(rows: Iterable[Row]) -> None:
     """Rows as they come, under their names."""
     rows, is_first = iter(rows), True

@@ -23,26 +23,31 @@ def add_options(parser: argparse.ArgumentParser, whole_files: bool = True) -> No
     """Without `whole_files`, the options that need a file's end are left out."""
     add = parser.add_argument_group("reading (a state file remembers these)").add_argument
     columns: dict[str, Any] = {"type": arguments.names, "action": "extend", "metavar": "COLUMN"}
+    switch: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
+    whole = ", xes, parquet, xlsx, fasta, fastq, chars, bytes" if whole_files else ""
     add(
         "--format",
-        help="chars, bytes, words, lines, sequences (one stream a line), csv, jsonl or fasta; "
+        help=f"log, csv, jsonl, logfmt{whole}, words, lines or sequences (one stream a line); "
         "the default goes by the file's name",
     )
     add("--symbol", **columns, help="the column to learn; several, as a,b, make a tuple")
     add("--by", **columns, help="the column that says which stream a row belongs to")
     add("--with", **columns, dest="fields", help="further columns, which inform later predictions")
     add("--time", metavar="COLUMN", help="the events' times: numbers or dates")
+    add("--by-pattern", metavar="REGEX", help="what finds the stream's key in a raw log line")
+    add("--templates", **switch, help="--symbol is a log message: learn it without what varies")
     add("--quantize", type=int, metavar="N", help="turn numbers into N bins of equal frequency")
+    add("--cuts", type=arguments.cuts, help="or into bins with these edges, such as 25%%,0,75%%")
+    add("--change", metavar="KIND", help="first take each difference, return or abs-return")
     add("--decimal", metavar="MARK", help="the decimal mark, . or , where numbers leave it open")
+    add("--dates", metavar="ORDER", help="dmy or mdy, where dates such as 01/02/2024 leave it open")
     add("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (default: utf-8)")
     if whole_files:
-        add("--order-by", metavar="COLUMN", help="sort rows by numbers or ISO dates, in memory")
-        add(
-            "--complete",
-            action=argparse.BooleanOptionalAction,
-            help="the streams are finished, so their ends count too",
-        )
+        add("--order-by", metavar="COLUMN", help="sort rows by numbers or dates, in memory")
+        add("--complete", **switch, help="the streams are finished, so their ends count too")
+        add("--sheet", metavar="NAME", help="of a workbook (default: the first with the columns)")
         add("--residues", choices=["dna", "protein"], help="what FASTA holds, if not evident")
+        add("--both-strands", **switch, help="follow each DNA record with its reverse complement")
         add("--skip-bad", action="store_true", help="report bad lines and go on (not remembered)")
 
 
@@ -58,27 +63,38 @@ def reader_for(
 ) -> Reader:
     """The options, over what the model remembers. A model that `learns` must not be misled."""
     from streamctx.events import Reader, Recipe, recipe_for
+    from streamctx.events.recipe import STAGE_OPTIONS
 
     given = {each.name: getattr(args, each.name, None) for each in dataclasses.fields(Recipe)}
     saved = saved_reader(model)
     recipe = recipe_for(paths, saved.recipe if saved else None, **given)
     for name in saved.recipe.conflicts(recipe) if saved else ():
-        if saved and (learns or name == "quantize" or (name == "format" and not given[name])):
+        if saved and (learns or name in STAGE_OPTIONS or (name == "format" and not given[name])):
             raise ValueError(
                 f"The model has learned with {_as_option(name, getattr(saved.recipe, name))}, "
                 f"but this asks for {_as_option(name, getattr(recipe, name))}. "
                 "Read the file the same way, or start another state file."
             )
     reader = Reader(recipe, saved.stages if saved else None)
-    reader.frozen, reader.skip_bad = not learns, getattr(args, "skip_bad", False)
+    reader.frozen = not learns
+    reader.skip_bad = getattr(args, "skip_bad", False)
+    reader.is_guess = not (given["format"] or saved)
     reader.notes.echo = output.note
     return reader
 
 
 def _as_option(name: str, value: Any) -> str:
+    from streamctx.events.recipe import option
+
     if not value:
-        return f"no --{name}"
-    return f"--{name} {','.join(value) if isinstance(value, tuple) else value}"
+        return f"no {option(name)}"
+    return option(name) if value is True else f"{option(name)} {arguments.spelled(value)}"
+
+
+def bin_ranges(model: Any) -> dict[int, str]:
+    """What each symbol of a model of numbers stands for; nothing for any other model."""
+    reader = saved_reader(model)
+    return reader.stages.ranges() if reader else {}
 
 
 def batches(reader: Reader, paths: Sequence[str]) -> Iterator[Batch]:

@@ -38,7 +38,7 @@ def place(args: argparse.Namespace, model: Any) -> dict[str, Any]:
             )
         model.update_many(past, [keys[args.key]] * len(past), learn=False)
         return {"key": keys[args.key]}
-    one_long_stream = reader and not reader.recipe.by and not reader.recipe.has_ends
+    one_long_stream = reader and not reader.recipe.has_keys and not reader.recipe.has_ends
     if args.midway or (one_long_stream and past):
         return {"context": past}
     return {} if one_long_stream else {"context": [sc.START, *past]}
@@ -47,7 +47,7 @@ def place(args: argparse.Namespace, model: Any) -> dict[str, Any]:
 def symbols(words: Sequence[str], model: Any, reader: Reader | None) -> list[Any]:
     known = _by_spelling(model.symbols)
     if reader and reader.stages.quantizer:
-        return reader.stages.quantizer.update_many(_numbers(words, reader.recipe), learn=False)
+        return _bins(words, reader)
     past = [known.get(word, word) for word in _split(words, reader.recipe if reader else None)]
     for word in dict.fromkeys(past):
         if isinstance(word, str) and word not in known:
@@ -59,7 +59,7 @@ def symbols(words: Sequence[str], model: Any, reader: Reader | None) -> list[Any
 
 def alphabet(text: str, recipe: Recipe | None) -> list[Any]:
     listed: list[Any]
-    if recipe and recipe.format in ("chars", "bytes", "fasta"):
+    if recipe and recipe.format in ("chars", "bytes", "fasta", "fastq"):
         listed = _split([text], recipe)
     else:
         listed = arguments.names(text)
@@ -72,19 +72,29 @@ def _split(words: Sequence[str], recipe: Recipe | None) -> list[Any]:
     from streamctx.events.files import tidy
     from streamctx.events.formats.values import trimmed
 
+    if recipe and (recipe.format == "log" or recipe.templates):
+        return sc.Templates().update_many(list(map(tidy, words)))
     text = tidy(" ".join(words))
     match recipe.format if recipe else None:
         case "bytes":
             return list(os.fsencode(" ".join(words)))
         case "chars":
             return list(text)
-        case "fasta":
+        case "fasta" | "fastq":
             return list("".join(text.upper().split()))
         case "words" | "sequences":
             return text.split()
         case None:
             return list(words)
     return [trimmed(word) or None for word in words]
+
+
+def _bins(words: Sequence[str], reader: Reader) -> list[Any]:
+    from streamctx.events import Batch
+
+    batch = Batch(_numbers(words, reader.recipe), opens="the command")
+    bins = list(reader.stages.apply(batch, learn=False).symbols)
+    return bins[1:] if reader.recipe.change else bins  # the first number is no change yet
 
 
 def _numbers(words: Sequence[str], recipe: Recipe) -> list[float]:

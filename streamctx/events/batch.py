@@ -73,13 +73,13 @@ class Batch:
 
     @staticmethod
     def joined(batches: Sequence[Batch]) -> Batch:
-        """One or more batches of the same columns as one, which resumes as the last does."""
+        """One or more batches as one, which resumes as the last does."""
         filled = [batch for batch in batches if len(batch)] or batches[:1]
         first = filled[0]
         columns: dict[str, Any] = {
-            name: _chained(getattr(batch, name) for batch in filled)
+            name: _chained(batch._column_or_nones(name) for batch in filled)
             for name in _COLUMNS
-            if getattr(first, name) is not None
+            if any(getattr(batch, name) is not None for batch in filled)
         }
         if first.fields:
             tables = [batch.fields or {} for batch in filled]
@@ -90,6 +90,10 @@ class Batch:
             columns["source"] = _chained([batch.source] * len(batch) for batch in filled)
         problems = _chained(batch.problems for batch in batches)
         return replace(first, **columns, problems=problems, resume=batches[-1].resume)
+
+    def _column_or_nones(self, name: str) -> Any:
+        column = getattr(self, name)
+        return [None] * len(self) if column is None else column
 
     @property
     def extras(self) -> dict[str, Any]:

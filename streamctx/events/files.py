@@ -5,9 +5,11 @@ from __future__ import annotations
 import codecs
 import contextlib
 import gzip
+import importlib
 import io
 import os
 import sys
+import tempfile
 import unicodedata
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -26,6 +28,28 @@ _NOT_TEXT = (
 
 def name_of(path: Source) -> str:
     return "standard input" if path == "-" else os.fspath(path)
+
+
+def library(module: str, extra: str, name: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise ImportError(
+            f"Reading {name} needs {module}: pip install 'streamctx[{extra}]'"
+        ) from None
+
+
+@contextlib.contextmanager
+def seekable(path: Source) -> Iterator[Any]:
+    """The file, for a format that is read from its end. A pipe or gzip is first copied to disk."""
+    if os.path.isfile(path) and not os.fspath(path).lower().endswith(".gz"):
+        with open(path, "rb") as file:
+            yield file
+        return
+    with tempfile.TemporaryFile() as copy:
+        copy.writelines(byte_blocks(path, lambda n_bytes: None))
+        copy.seek(0)
+        yield copy
 
 
 def byte_blocks(path: Source, progress: Callable[[int], Any]) -> Iterator[bytes]:
@@ -48,9 +72,11 @@ def byte_blocks(path: Source, progress: Callable[[int], Any]) -> Iterator[bytes]
             ) from error
 
 
-def text_blocks(blocks: Iterable[bytes], name: str, encoding: str) -> Iterator[tuple[str, int]]:
+def text_blocks(
+    blocks: Iterable[bytes], name: str, encoding: str, errors: str = "strict"
+) -> Iterator[tuple[str, int]]:
     """Text and the number of its first line. Lines end in "\\n", and accents are composed."""
-    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), True)
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(errors), True)
     line, held = 1, ""
     for block in _then_empty(blocks):
         try:
@@ -59,7 +85,7 @@ def text_blocks(blocks: Iterable[bytes], name: str, encoding: str) -> Iterator[t
             if isinstance(error, UnicodeDecodeError):
                 line += error.object.count(b"\n", 0, error.start)
             raise ValueError(f"{name}, line {line} is not {encoding} text. {_NOT_TEXT}") from None
-        if "\0" in text:
+        if "\0" in text and (errors == "strict" or (line == 1 and "\0" in text.lstrip("\0")[:8])):
             line += text.count("\n", 0, text.index("\0"))
             raise ValueError(f"{name}, line {line} holds a zero byte. {_NOT_TEXT}")
         text, held = tidy(text), ""

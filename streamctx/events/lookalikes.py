@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import unicodedata
 from collections.abc import Iterable, Iterator
 
@@ -11,12 +12,14 @@ from streamctx.events.notes import Notes
 from streamctx.events.recipe import folded
 
 CHECKED = 5000  # distinct symbols, and as many keys
+MAX_BATCHES = 50
 
 
 def noting_lookalikes(batches: Iterable[Batch], notes: Notes) -> Iterator[Batch]:
     """Symbols and keys are what they say, but "Open" beside "open." is worth one warning."""
     spellings: dict[str, dict[str, str]] = {"symbols": {}, "keys": {}}
-    for batch in batches:
+    batches = iter(batches)
+    for batch in itertools.islice(batches, MAX_BATCHES):
         for role, seen in list(spellings.items()):
             for text in dict.fromkeys(getattr(batch, role) or ()):
                 if type(text) is not str:
@@ -31,3 +34,4 @@ def noting_lookalikes(batches: Iterable[Batch], notes: Notes) -> Iterator[Batch]
                     del spellings[role]
                     break
         yield batch
+    yield from batches

@@ -50,20 +50,18 @@ def cut_files(paths: Source | Iterable[Source], n: int, **options: Any) -> list[
 
 def file_shards(paths: Iterable[Source], n: int, reader: Reader) -> list[Shard]:
     """Files that stand alone are dealt out whole, so that each is read by few workers."""
-    n, files, recipe = (
-        settings.whole("n", n, 1, MAX_SHARDS),
-        list(map(_shared, paths)),
-        reader.recipe,
-    )
+    n = settings.whole("n", n, 1, MAX_SHARDS)
+    files = list(map(_shared, paths))
+    recipe = reader.recipe
     reading = reader.state()
     if recipe.format == "fasta" and files:  # all workers must agree on what N means
         scout = Reader(replace(recipe, complete=False))
         next(scout.read(files))
         reading["recipe"]["residues"] = scout.recipe.residues
-    files_are_linked = recipe.by or recipe.order_by or recipe.quantize
+    files_are_linked = recipe.has_keys or recipe.order_by or recipe.quantize
     groups = [(files, n)] if files_are_linked else _grouped(files, n)
     return [
-        FileShard(group, reading, part, parts, reader.skip_bad)
+        FileShard(group, reading, part, parts, reader.skip_bad, reader.is_guess)
         for group, parts in groups
         for part in range(parts)
     ]

@@ -86,6 +86,7 @@ class FileShard(Shard):
     part: int = 0
     parts: int = 1
     skip_bad: bool = False
+    is_guess: bool = False
 
     @property
     def name(self) -> str:
@@ -98,7 +99,7 @@ class FileShard(Shard):
         batches = reader.read(self.paths)
         if not self.part:  # all parts see the same, so one speaks for them
             reader.notes, batches = account.notes, account.tally.counting_streams(batches)
-        if reader.recipe.by:
+        if reader.recipe.has_keys:
             for batch in self._own_keys(batches):
                 _resume(model, batch.keys or (), pasts, account)
                 account.tally.add(batch.feed(model))
@@ -114,7 +115,9 @@ class FileShard(Shard):
 
     def _reader(self) -> Reader:
         reader = Reader.from_state(self.reading)
-        reader.skip_bad, reader.notes = self.skip_bad, Notes()
+        reader.skip_bad = self.skip_bad
+        reader.is_guess = self.is_guess
+        reader.notes = Notes()
         return reader
 
     def _own_keys(self, batches: Iterable[Batch]) -> Iterator[Batch]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import argparse
 import os
 
-from streamctx.cli import modelling, output, reading
+from streamctx.cli import arguments, modelling, output, reading
 
 _COVERED = ("bytes", "symbols", "streams")
 
@@ -38,12 +38,12 @@ def run(args: argparse.Namespace) -> None:
     else:  # the sizes that are not among the facts already
         facts |= {name: n for name, n in model.sizes.items() if name not in _COVERED}
         facts |= {"settings": _on_one_line(settings), "reading": _on_one_line(recipe) or None}
-    output.print_facts(facts, args.json)
+    output.print_facts(facts | output.bin_facts(reading.bin_ranges(model), args.json), args.json)
 
 
 def _on_one_line(settings: dict[str, object]) -> str:
     return ", ".join(
-        f"{name}={','.join(value) if isinstance(value, tuple) else value}"
+        f"{name}={arguments.spelled(value)}"
         for name, value in settings.items()
         if value is not None and value is not False and value != ()
     )

@@ -3,7 +3,8 @@
 examples:
   streamctx learn book.txt --state book.sctx
   streamctx learn events.csv --symbol activity --by case --complete --state tickets.sctx
-  streamctx learn prices.csv --symbol change --quantize 4 --model tree --state prices.sctx
+  streamctx learn tickets.xes.gz --with resource --complete --state tickets.sctx
+  streamctx learn prices.csv --symbol close --change return --quantize 4 --state prices.sctx
   streamctx learn reads/*.fasta.gz --max-depth 12 --jobs 4 --state reads.sctx
 """
 
@@ -45,7 +46,7 @@ def run(args: argparse.Namespace) -> None:
         "streams": tally.streams,
         "bits_per_symbol": tally.mean_bits,
     }
-    output.print_facts(facts, args.json)
+    output.print_facts(facts | output.bin_facts(reading.bin_ranges(model), args.json), args.json)
 
 
 def _learn_in_shards(args: argparse.Namespace, model: Any, reader: Any) -> tuple[Any, Any]:

@@ -45,9 +45,9 @@ def _as_text(sample: list[Any], format: str | None) -> str:
     match format:
         case "bytes":
             text = bytes(symbols).decode("ascii", "backslashreplace")
-        case "chars" | "fasta":
+        case "chars" | "fasta" | "fastq":
             text = "".join(symbols)
-        case "lines":
+        case "lines" | "log":
             return "\n".join(map(show, symbols))
         case "words" | "sequences":
             return " ".join(map(show, symbols))

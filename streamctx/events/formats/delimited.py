@@ -4,30 +4,23 @@ from __future__ import annotations
 
 import contextlib
 import csv
-import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from streamctx.events.files import MAX_LINE
+from streamctx.events.formats.cells import Cells, Coded, listing, place_of, plain_columns
 from streamctx.events.formats.values import Faults, quoted
 from streamctx.events.recipe import folded
-from streamctx.text import printable
 
 MAX_TITLE_LINES = 50  # above the header
 MAX_ROW_LINES = 1000  # in one row with quoted line breaks
 
 _DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\x1f"  # for a table of one column, whose cells may hold any of the above
+_STRAY_QUOTE = 'has a quotation mark that is stray or not closed. Write " as "" in quotes.'
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
-
-
-class Cells(NamedTuple):
-    columns: list[list[Any]]
-    lines: Sequence[int]
-    bad: Faults  # by line
-    texts: Sequence[str] | None = None  # each row's first line
 
 
 class _Candidate(NamedTuple):
@@ -36,11 +29,6 @@ class _Candidate(NamedTuple):
     names: list[str]
     delimiter: str
     n_lines: int  # up to its end
-
-
-def listing(names: Sequence[str], most: int = 40) -> str:
-    shown = [printable(name.strip()[:60]) for name in names if name.strip()]
-    return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
 
 
 @dataclass
@@ -54,83 +42,93 @@ class Delimited:
     held: list[str] = field(default_factory=list)  # lines above the header, or of an open row
     next_line: int = 1
     last_label: str = ""  # the last row's first cell
+    may_restart: bool = False  # another file begins, with or without a header of its own
 
     def cells(self, lines: list[str], first: int, final: bool = False) -> Cells:
         self.next_line = first + len(lines)
-        lines, first, self.held = self.held + lines, first - len(self.held), []
-        if not self.header:
+        first -= len(self.held)
+        lines = self.held + lines
+        self.held = []
+        if not self.header or (self.may_restart and any(lines)):
             skipped = self._find_header(lines, final)
-            lines, first = lines[skipped:], first + skipped
-        if not self.header:
+            lines = lines[skipped:]
+            first += skipped
+        if not (self.header and lines):
             self.held = lines
-            return Cells([[] for _ in self.wanted], [], {})
-        places = [self._place(name) for name in self.wanted]
-        if plain := self._plain_cells(lines, places[0]):
-            width = len(self.header)
-            columns, label = [plain[at::width] for at in places], plain[-width]
+            return Cells([], [], {})
+        places = [place_of(name, self.header, self.name) or 0 for name in self.wanted]
+        if columns := self._plain_columns(lines, places):
             cells = Cells(columns, range(first, first + len(lines)), {}, lines)
         else:
-            bad: Faults = {}
-            rows = {
-                n: row for n, row in self._rows(lines, first, final, bad) if self._fits(n, row, bad)
-            }
-            columns = [[row[at] for row in rows.values()] for at in places]
-            cells = Cells(columns, list(rows), bad, [lines[n - first] for n in rows])
-            label = rows.popitem()[1][0] if rows else self.last_label
-        if 0 not in places:
-            self.last_label = label[:20]
+            cells = self._careful_cells(lines, first, final, places)
+        if cells.texts and 0 not in places:
+            self.last_label = cells.texts[-1].partition(self.delimiter)[0].strip('"')[:20]
         return cells
 
-    def _reader(self, lines: Any) -> Any:
-        return csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True)
+    def _plain_columns(self, lines: list[str], places: list[int]) -> list[Coded] | None:
+        """The usual case at full speed. A blank row or a repeated header would show in a column."""
+        columns = plain_columns(lines, self.delimiter, len(self.header), places)
+        for place, column in zip(places, columns or ()):
+            values = set(map(str.strip, column.values))
+            if values.isdisjoint(["", self.header[place].strip()]):
+                return columns
+        return None
 
-    def _plain_cells(self, lines: list[str], at: int) -> list[str] | None:
-        """The usual case at full speed: all cells in one list, if each line is one full row.
+    def _careful_cells(self, lines: list[str], first: int, final: bool, places: list[int]) -> Cells:
+        bad: Faults = {}
+        rows = {}
+        doubt = None
+        for start, stop, row in self._rows(lines, final):
+            if row is None:
+                bad[first + start] = _STRAY_QUOTE
+            elif self._fits(first + start, row, bad):
+                rows[start] = row
+                if self._are_rows(lines[start:stop]):
+                    doubt = (
+                        f"{self.name}, line {first + start} has a quotation mark that closes on "
+                        f"line {first + stop - 1}, so these lines are one event, though each "
+                        'looks like a row. If they are rows, write " as "" in quotes.'
+                    )
+        columns = [[row[at] for row in rows.values()] for at in places]
+        return Cells(columns, [first + at for at in rows], bad, [lines[at] for at in rows], doubt)
 
-        A blank row or a repeated header would show in column `at`.
+    def _rows(self, lines: list[str], final: bool) -> Iterator[tuple[int, int, list[str] | None]]:
+        """Each row's lines and its cells, or None if it is broken; then the next line is tried.
+
+        Between tabs, many programs write a quote as it is. So there a line with all its cells is
+        a row, unless its quotes make better sense.
         """
-        width, text = len(self.header), self.delimiter.join(lines)
-        if '"' in text:
-            try:
-                rows = list(self._reader(lines))
-            except csv.Error:
-                return None
-            if len(rows) != len(lines) or set(map(len, rows)) != {width}:
-                return None
-            cells = list(itertools.chain.from_iterable(rows))
-        elif set(map(str.count, lines, itertools.repeat(self.delimiter))) == {width - 1}:
-            cells = text.split(self.delimiter)
-        else:
-            return None
-        values = set(map(str.strip, set(cells[at::width])))
-        return cells if values.isdisjoint(["", self.header[at].strip()]) else None
-
-    def _rows(
-        self, lines: list[str], first: int, final: bool, bad: Faults
-    ) -> Iterator[tuple[int, list[str]]]:
-        """Rows with their first lines. After a broken row, reading starts again a line below."""
+        has_tabs = self.delimiter == "\t"
         done = 0
         while done < len(lines):
             start = done
-            reader = self._reader(lines[at] + "\n" for at in range(start, len(lines)))
+            ended = (lines[at] + "\n" for at in range(start, len(lines)))
+            reader = csv.reader(ended, delimiter=self.delimiter, skipinitialspace=True, strict=True)
             try:
                 for row in reader:
-                    if start + reader.line_num - done > MAX_ROW_LINES:
+                    stop = start + reader.line_num
+                    if stop - done > MAX_ROW_LINES or (
+                        has_tabs and self._are_rows(lines[done:stop])
+                    ):
                         raise csv.Error
                     if lines[done].strip():
-                        yield first + done, row
-                    done = start + reader.line_num
+                        yield done, stop, row
+                    done = stop
             except csv.Error as error:
-                rest = lines[done : done + MAX_ROW_LINES + 1]
                 is_open = "end of data" in str(error) and not final
-                if is_open and len(rest) <= MAX_ROW_LINES and sum(map(len, rest)) <= MAX_LINE:
-                    self.held = rest
-                    return
-                reason = (
-                    'has a quotation mark that is stray or not closed. Write " as "" in quotes.'
-                )
-                bad[first + done] = reason
+                if is_open and not (has_tabs and self._are_rows(lines[done : done + 2])):
+                    rest = lines[done : done + MAX_ROW_LINES + 1]
+                    if len(rest) <= MAX_ROW_LINES and sum(map(len, rest)) <= MAX_LINE:
+                        self.held = rest
+                        return
+                row = lines[done].split("\t")
+                yield done, done + 1, row if has_tabs and len(row) == len(self.header) else None
                 done += 1
+
+    def _are_rows(self, lines: list[str]) -> bool:
+        """Whether there are several lines, and each has as many delimiters as the header."""
+        n_delimiters = len(self.header) - 1
+        return len(lines) > 1 and all(line.count(self.delimiter) == n_delimiters for line in lines)
 
     def _fits(self, number: int, row: list[str], bad: Faults) -> bool:
         width = len(self.header)
@@ -147,14 +145,6 @@ class Delimited:
         bad[number] = reason
         return False
 
-    def _place(self, name: str) -> int:
-        places = [at for at, each in enumerate(self.header) if each.strip() == name] or [
-            at for at, each in enumerate(self.header) if folded(each) == folded(name)
-        ]
-        if len(places) > 1:
-            raise ValueError(f"{self.name} has {len(places)} columns {quoted(name)}. Rename one.")
-        return places[0]
-
     def _find_header(self, lines: list[str], final: bool) -> int:
         """Look for the header, and return the number of lines used up."""
         candidates = list(_candidates(lines[: MAX_TITLE_LINES + 1]))
@@ -164,12 +154,13 @@ class Delimited:
             names = {folded(name) for name in candidate.names} - {""}
             return len(wanted & names), _width(candidate.names), -candidate.n_lines
 
+        self.may_restart = False
         best = max(candidates, key=merit, default=None)
         if best and wanted and merit(best)[0] == len(wanted):
             self.header = best.names
             self.delimiter = best.delimiter if len(best.names) > 1 else _NO_DELIMITER
             return best.n_lines
-        if len(lines) > MAX_TITLE_LINES or (best and final):
+        if not self.header and (len(lines) > MAX_TITLE_LINES or (best and final)):
             if best and not merit(best)[0]:
                 best = _likeliest(candidates)
             raise self._missing(best.names if best else [])

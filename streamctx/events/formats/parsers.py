@@ -20,6 +20,8 @@ class LineParser:
     With `quantize` in the recipe the symbols are still numbers: `Reader.staged` bins them.
     """
 
+    errors = "strict"  # how bytes that are not text are decoded
+
     def __init__(self, recipe: Recipe, name: str) -> None:
         self.recipe, self.name = recipe, name
         self._numbers = Numbers(recipe.decimal)
@@ -54,7 +56,7 @@ class LineParser:
         encoding, bad = self.recipe.encoding, []
         data = data.removesuffix(b"\n")
         try:
-            lines = tidy(data.decode(encoding)).replace("\r\n", "\n").split("\n")
+            lines = tidy(data.decode(encoding, self.errors)).replace("\r\n", "\n").split("\n")
         except UnicodeError:
             lines = []
             for number, line in enumerate(data.split(b"\n"), first):
@@ -71,6 +73,9 @@ class LineParser:
     def finish(self) -> Batch:
         """Whatever was held back for lines that never came."""
         return Batch([], lines=[])
+
+    def next_file(self) -> None:
+        """After `finish`: the next lines begin another file, whose header may be left out."""
 
     def state(self) -> dict[str, Any]:
         """What earlier lines have shown, in msgpack's types. `restore` goes on from it."""

@@ -1,30 +1,68 @@
-"""JSON Lines, or any mappings, to the values of the wanted fields."""
+"""JSON Lines, logfmt, or any mappings, to the values of the wanted fields."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import msgspec
 
-from streamctx.events.formats.delimited import Cells, listing
+from streamctx.events.formats.cells import Cells, listing
 from streamctx.events.formats.values import quoted
 from streamctx.events.recipe import folded
 
 _decode = msgspec.json.Decoder(dict).decode
+_PAIR = re.compile(r'(?<!\S)([^\s="]+)=(?:"((?:[^"\\]|\\.)*)"|(\S*))')
+_ESCAPED = re.compile(r'\\(["\\])')
 
 
-def json_cells(lines: list[str], first: int, wanted: Sequence[str]) -> Cells:
+def format_of(line: str) -> str | None:
+    """The format that a source's first line is plainly in, if it is one of these."""
+    if line.lstrip().startswith(("{", "[")):
+        return "jsonl"
+    return "logfmt" if len(_PAIR.findall(line)) > 1 or re.fullmatch(r"\w+=[^,;]*", line) else None
+
+
+def logfmt_cells(
+    lines: list[str], first: int, wanted: Sequence[str], optional: Container[str] = ()
+) -> Cells:
+    numbers = [number for number, line in enumerate(lines, first) if line.strip()]
+    return _with_texts(
+        record_cells([_pairs(lines[n - first]) for n in numbers], numbers, wanted, optional),
+        lines,
+        first,
+    )
+
+
+def _pairs(line: str) -> dict[str, str]:
+    record = {name: inside or bare for name, inside, bare in _PAIR.findall(line)}
+    if "\\" in line:
+        return {name: _ESCAPED.sub(r"\1", value) for name, value in record.items()}
+    return record
+
+
+def json_cells(
+    lines: list[str], first: int, wanted: Sequence[str], optional: Container[str] = ()
+) -> Cells:
     try:
-        cells = record_cells(list(map(_decode, lines)), range(first, first + len(lines)), wanted)
+        cells = record_cells(
+            list(map(_decode, lines)), range(first, first + len(lines)), wanted, optional
+        )
     except (msgspec.MsgspecError, RecursionError):
-        cells = _careful_cells(lines, first, wanted)
+        cells = _careful_cells(lines, first, wanted, optional)
+    return _with_texts(cells, lines, first)
+
+
+def _with_texts(cells: Cells, lines: list[str], first: int) -> Cells:
     is_whole = len(cells.lines) == len(lines)
     return cells._replace(texts=lines if is_whole else [lines[n - first] for n in cells.lines])
 
 
-def _careful_cells(lines: list[str], first: int, wanted: Sequence[str]) -> Cells:
+def _careful_cells(
+    lines: list[str], first: int, wanted: Sequence[str], optional: Container[str]
+) -> Cells:
     records, numbers, bad = [], [], {}
     for number, line in enumerate(lines, first):
         if line.strip():
@@ -33,7 +71,7 @@ def _careful_cells(lines: list[str], first: int, wanted: Sequence[str]) -> Cells
                 numbers.append(number)
             except ValueError as error:
                 bad[number] = str(error)
-    cells = record_cells(records, numbers, wanted)
+    cells = record_cells(records, numbers, wanted, optional)
     return cells._replace(bad=bad | cells.bad)
 
 
@@ -53,8 +91,12 @@ def _record(line: str) -> dict[str, Any]:
 
 
 def record_cells(
-    records: Sequence[Mapping[str, Any]], numbers: Sequence[int], wanted: Sequence[str]
+    records: Sequence[Mapping[str, Any]],
+    numbers: Sequence[int],
+    wanted: Sequence[str],
+    optional: Container[str] = (),
 ) -> Cells:
+    """A record may lack the `optional` fields."""
     if records and not wanted:
         raise ValueError(
             f"Name the field to learn, with --symbol. The fields are: {listing(list(records[0]))}."
@@ -66,12 +108,24 @@ def record_cells(
     rows, kept, bad = [], [], {}
     for number, record in zip(numbers, records):
         try:
-            rows.append([_field(record, name) for name in wanted])
+            rows.append(
+                [
+                    _field_or_none(record, name) if name in optional else _field(record, name)
+                    for name in wanted
+                ]
+            )
             kept.append(number)
         except KeyError as error:
             found = listing(list(record)) or "none"
             bad[number] = f"has no field {quoted(error.args[0])}. Its fields are: {found}."
     return Cells([[row[at] for row in rows] for at in range(len(wanted))], kept, bad)
+
+
+def _field_or_none(record: Any, name: str) -> Any:
+    try:
+        return _field(record, name)
+    except KeyError:
+        return None
 
 
 def _field(record: Any, name: str) -> Any:

@@ -1,17 +1,23 @@
-"""The columns of a table, CSV or JSON Lines, as symbols, keys, fields and times."""
+"""The columns of a table, of whatever format, as symbols, keys, fields and times."""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from streamctx.events.batch import Batch
-from streamctx.events.formats.delimited import Cells, Delimited
+from streamctx.events.batch import Batch, Problem
+from streamctx.events.formats import records
+from streamctx.events.formats.cells import Cells, converted
+from streamctx.events.formats.delimited import Delimited
+from streamctx.events.formats.fields import Field
 from streamctx.events.formats.parsers import LineParser
-from streamctx.events.formats.records import json_cells, record_cells
-from streamctx.events.formats.values import Faults, Times, as_symbols, quoted
+from streamctx.events.formats.times import Times
+from streamctx.events.formats.values import Faults, as_symbols, quoted
 from streamctx.events.recipe import Recipe, folded
+from streamctx.kernels.templates import templates_in
+from streamctx.kernels.text import as_lines
 
 
 class TableParser(LineParser):
@@ -20,28 +26,40 @@ class TableParser(LineParser):
     `order_by` only fills `Batch.order` here: sorting is the `Reader`'s job.
     """
 
-    def __init__(self, recipe: Recipe, name: str) -> None:
+    def __init__(self, recipe: Recipe, name: str, format: str | None = None) -> None:
         super().__init__(recipe, name)
         self._wanted = recipe.columns if recipe.symbol else []
-        self._format = recipe.format
+        self._format = format or recipe.format
         self._csv = Delimited(name, self._wanted)
-        self.times = Times(recipe.decimal)
-        self.order = Times(recipe.decimal)
+        self._fields = [Field(spelling, self._numbers) for spelling in recipe.fields]
+        self._optional = {field.name for field in self._fields} - {*recipe.symbol, *recipe.by}
+        self.times = Times(recipe.decimal, dates=recipe.dates)
+        self.order = Times(recipe.decimal, dates=recipe.dates, for_sorting=True)
+
+    def share_times(self, earlier: TableParser) -> None:
+        """The times of all files must be comparable."""
+        self.times = earlier.times
+        self.order = earlier.order
 
     def parse(self, lines: list[str], first: int = 1) -> Batch:
         if self._format == "table" and (start := next(filter(str.strip, lines), "")):
-            self._format = "jsonl" if start.lstrip().startswith(("{", "[")) else "csv"
+            self._format = records.format_of(start) or "csv"
         if self._format == "csv":
-            return self._events(self._csv.cells(lines, first))
-        return self._events(json_cells(lines, first, self._wanted))
+            return self.events(self._csv.cells(lines, first))
+        if self._format == "logfmt":
+            return self.events(records.logfmt_cells(lines, first, self._wanted, self._optional))
+        return self.events(records.json_cells(lines, first, self._wanted, self._optional))
 
-    def parse_records(self, records: Sequence[Mapping[str, Any]], ids: Sequence[Any]) -> Batch:
+    def parse_records(self, rows: Sequence[Mapping[str, Any]], ids: Sequence[Any]) -> Batch:
         """The events of records that are already split into fields. `ids` are their positions."""
-        cells = record_cells(records, range(len(records)), self._wanted)
-        return self.placed(self._events(cells), ids)
+        cells = records.record_cells(rows, range(len(rows)), self._wanted, self._optional)
+        return self.placed(self.events(cells), ids)
 
     def finish(self) -> Batch:
-        return self._events(self._csv.cells([], self._csv.next_line, final=True))
+        return self.events(self._csv.cells([], self._csv.next_line, final=True))
+
+    def next_file(self) -> None:
+        self._csv.may_restart = True
 
     @property
     def ends_in_totals(self) -> bool:
@@ -50,43 +68,56 @@ class TableParser(LineParser):
     def state(self) -> dict[str, Any]:
         csv = asdict(self._csv)
         del csv["name"], csv["wanted"]
-        times = [self.times.numbers.decimal, self.times.kind]
-        return super().state() | {"format": self._format, "csv": csv, "times": times}
+        return super().state() | {"format": self._format, "csv": csv, "times": self.times.state()}
 
     def restore(self, state: Mapping[str, Any]) -> None:
         super().restore(state)
         self._format = state["format"]
         self._csv = Delimited(self.name, self._wanted, **state["csv"])
-        self.times = Times(*state["times"])
+        decimal, kind, *dates = state["times"]
+        self.times = Times(decimal, kind, self.recipe.dates or next(iter(dates), None))
 
-    def _events(self, cells: Cells) -> Batch:
+    def events(self, cells: Cells) -> Batch:
+        """The events of the recipe's columns."""
         recipe = self.recipe
         faults: Faults = {}
-        if not cells.lines:
-            empty = Batch([], [] if recipe.by else None, [], [] if recipe.time else None)
-            return self._without(faults, empty, cells.bad)
-        columns = iter(cells.columns)
-        symbols = _joined([self._symbols(next(columns), faults) for _ in recipe.symbol])
+        columns = iter(cells.columns if cells.lines else [[] for _ in recipe.columns])
+
+        def take(convert: Any) -> list[Any]:
+            return converted(next(columns), convert, faults)
+
+        symbols = _joined([take(self._table_symbols) for _ in recipe.symbol])
         batch = Batch(symbols, lines=cells.lines, texts=cells.texts)
         if recipe.by:
-            batch.keys = _joined([self._keys(name, next(columns), faults) for name in recipe.by])
+            batch.keys = _joined([take(functools.partial(_keys, name)) for name in recipe.by])
         if recipe.fields:
-            batch.fields = {name: as_symbols(next(columns), faults) for name in recipe.fields}
+            batch.fields = {field.name: take(field.column) for field in self._fields}
         if recipe.time:
-            batch.times = self.times.column(as_symbols(next(columns), faults), faults)
+            times = take(self.times.column)
+            is_timed = not times or any(time is not None for time in times)
+            batch.times = times if is_timed else None
         if recipe.order_by:
-            batch.order = self.order.column(as_symbols(next(columns), faults), faults)
-        return self._without(faults, batch, cells.bad)
+            batch.order = take(self.order.column)
+        batch = self._without(faults, batch, cells.bad)
+        if cells.doubt:
+            batch.problems.append(Problem(None, cells.doubt))
+        return batch
 
-    @staticmethod
-    def _keys(name: str, cells: list[Any], faults: Faults) -> list[Any]:
-        keys = as_symbols(cells, faults)
-        if not all(keys):
-            reason = f"has an empty {quoted(name)}, so it belongs to no stream."
-            for index, key in enumerate(keys):
-                if key is None:
-                    faults.setdefault(index, reason)
-        return keys
+    def _table_symbols(self, cells: list[Any], faults: Faults) -> list[Any]:
+        if self.recipe.templates:
+            texts = as_lines([cell if type(cell) is str else "" for cell in cells])
+            cells = [template or cell for template, cell in zip(templates_in(texts), cells)]
+        return self._symbols(cells, faults)
+
+
+def _keys(name: str, cells: list[Any], faults: Faults) -> list[Any]:
+    keys = as_symbols(cells, faults)
+    if not all(keys):
+        reason = f"has an empty {quoted(name)}, so it belongs to no stream."
+        for index, key in enumerate(keys):
+            if key is None:
+                faults.setdefault(index, reason)
+    return keys
 
 
 def _joined(columns: list[list[Any]]) -> list[Any]:

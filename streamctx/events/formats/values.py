@@ -1,9 +1,8 @@
-"""Cells as symbols, numbers or times. Each function takes a column and notes its bad cells."""
+"""Cells as symbols or numbers. Each function takes a column and notes its bad cells."""
 
 from __future__ import annotations
 
 import contextlib
-import datetime
 import math
 import re
 import reprlib
@@ -18,7 +17,7 @@ MAX_CELL = MAX_SYMBOL_BYTES // 8  # characters; a model can hold any text of thi
 
 Faults = dict[int, str]  # a row's place, and its fault, which completes "Line 7 ..."
 
-_NO_NUMBER = {"na", "n/a", "#n/a", "null", "none"}
+_NO_NUMBER = {"na", "n/a", "#n/a", "null", "none", "nan"}
 _NUMBER = {
     point: re.compile(
         rf"[-+]?(\d*|[1-9]\d{{0,2}}([{group} '\u2019\u202f]\d{{3}})+)"
@@ -46,9 +45,9 @@ def as_symbols(cells: list[Any], faults: Faults) -> list[Symbol]:
     try:
         joined = "".join(cells)
     except TypeError:
-        return cells if set(map(type, cells)) == {int} else _each(_symbol, cells, faults)
+        return cells if set(map(type, cells)) == {int} else each(_symbol, cells, faults)
     if len(joined) > MAX_CELL and max(map(len, cells)) > MAX_CELL:
-        return _each(_symbol, cells, faults)
+        return each(_symbol, cells, faults)
     texts = list(map(str.strip if joined.isascii() else trimmed, cells))
     return texts if all(texts) else [text or None for text in texts]
 
@@ -65,7 +64,7 @@ def _symbol(cell: Any) -> Symbol:
     return cell if cell == cell else None
 
 
-def _each(convert: Callable[[Any], Any], cells: list[Any], faults: Faults) -> list[Any]:
+def each(convert: Callable[[Any], Any], cells: list[Any], faults: Faults) -> list[Any]:
     values = []
     for index, cell in enumerate(cells):
         try:
@@ -74,6 +73,29 @@ def _each(convert: Callable[[Any], Any], cells: list[Any], faults: Faults) -> li
             faults.setdefault(index, str(error))
             values.append(None)
     return values
+
+
+def as_exported(value: Any) -> Any:
+    """A typed value as the text that a CSV file would hold, so that formats agree."""
+    if value is None or value != value:
+        return None
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return str(int(value))
+    if isinstance(value, bytes):
+        return value.decode("utf-8", "backslashreplace")
+    return value if isinstance(value, dict | list) else str(value)
+
+
+def is_number(text: str) -> bool:
+    """With either decimal mark."""
+    has_digit = any(map(str.isdecimal, text.lower().partition("e")[0]))
+    text = text.replace("\u2212", "-")
+    return has_digit and any(pattern.fullmatch(text) for pattern in _NUMBER.values())
+
+
+def is_missing(text: str) -> bool:
+    """Whether it is how some program writes that there is no number."""
+    return text.lower() in _NO_NUMBER
 
 
 class Numbers:
@@ -87,7 +109,7 @@ class Numbers:
             with contextlib.suppress(ValueError, TypeError, OverflowError):
                 return list(map(float, cells))
         self.settle(cells)
-        return _each(self.one, cells, faults)
+        return each(self.one, cells, faults)
 
     def settle(self, cells: list[Symbol]) -> None:
         if self.decimal:
@@ -107,7 +129,7 @@ class Numbers:
         if type(cell) is not str:
             return float(str(int(cell))) if isinstance(cell, int) else cell  # a huge int is inf
         text = cell.replace("\u2212", "-")
-        if text.lower() in _NO_NUMBER:
+        if is_missing(text):
             return math.nan
         if self.decimal is None and "," in text and _NUMBER[","].fullmatch(text):
             raise ValueError(
@@ -122,47 +144,3 @@ class Numbers:
                 return float(text)  # inf or nan
         mark = f' with the decimal mark "{point}" (see --decimal)' if self.decimal else ""
         raise ValueError(f"has {quoted(cell)}, which is not a number{mark}.")
-
-
-class Times:
-    """Reads one column of numbers or ISO dates, which must all be of one kind to be compared."""
-
-    def __init__(self, decimal: str | None, kind: str | None = None) -> None:
-        self.numbers, self.kind = Numbers(decimal), kind
-
-    def column(self, cells: list[Symbol], faults: Faults) -> list[float]:
-        if self.kind in (None, "a number"):
-            self.numbers.settle(cells)
-        return _each(self._one, cells, faults)
-
-    def _one(self, cell: Symbol) -> float:
-        kind, time = self._date(cell) or ("a number", self._number(cell))
-        self.kind = self.kind or kind
-        if kind != self.kind:
-            raise ValueError(f"has {quoted(cell)}, {kind}, where earlier lines have {self.kind}.")
-        return time
-
-    @staticmethod
-    def _date(cell: Symbol) -> tuple[str, float] | None:
-        if type(cell) is not str or (cell[4:5] != "-" and cell[8:9] != "T"):
-            return None
-        try:
-            moment = datetime.datetime.fromisoformat(cell)
-        except ValueError:
-            return None
-        if moment.tzinfo:
-            return "a date with a time zone", moment.timestamp()
-        return "a date without a time zone", moment.replace(tzinfo=datetime.UTC).timestamp()
-
-    def _number(self, cell: Symbol) -> float:
-        if cell is None:
-            raise ValueError("has an empty cell where its time should be.")
-        if type(cell) is int or (type(cell) is str and cell.isdecimal()):
-            return int(cell)  # nanoseconds since 1970 do not fit a float
-        with contextlib.suppress(ValueError):
-            if not math.isnan(number := self.numbers.one(cell)):
-                return number
-        raise ValueError(
-            f"has {quoted(cell)}, which is neither a clear number (see --decimal) "
-            "nor an ISO date such as 2024-01-31 09:30."
-        )

@@ -1,0 +1,52 @@
+"""The columns of `--with`, whose cells are quantities or categories."""
+
+from __future__ import annotations
+
+import math
+import re
+from typing import Any
+
+from streamctx.events.formats.values import Faults, Numbers, as_symbols, each, is_missing, is_number
+from streamctx.events.recipe import split_field
+
+_LABELLING = re.compile(
+    r"(^|[^a-z])(?i:id|code|key|no|resource|user|group|role|zip|postcode|sku|status|port)$"
+    r"|[a-z](Id|ID|Code)$"
+)
+_PADDED = re.compile(r"0\d")
+
+
+class Field:
+    """A number is a quantity, as a float, and anything else a category.
+
+    Numbers that only label things are categories: those with a zero in front, and those of a
+    column named like `user_id` or `resource`. `NAME:text` and `NAME:number` overrule that.
+    """
+
+    def __init__(self, spelling: str, numbers: Numbers) -> None:
+        self.name, kind = split_field(spelling)
+        self._kind = kind or ("text" if _LABELLING.search(self.name) else None)
+        self._numbers = numbers
+
+    def column(self, cells: list[Any], faults: Faults) -> list[Any]:
+        cells = as_symbols(cells, faults)
+        if self._kind == "text":
+            return [cell if cell is None else str(cell) for cell in cells]
+        if self._kind == "number":
+            return [_known(number) for number in self._numbers.column(cells, faults)]
+        texts = dict.fromkeys(cell for cell in cells if type(cell) is str)
+        numbers = {text: None for text in texts if is_number(text) and not _PADDED.match(text)}
+        self._numbers.settle(list(numbers))
+        if all(text in numbers or is_missing(text) for text in texts):
+            numbers = texts  # among numbers NA is missing, but among regions it is one
+
+        def value(cell: Any) -> Any:
+            if cell in numbers or type(cell) in (int, float):
+                return _known(self._numbers.one(cell))
+            return str(cell) if type(cell) is bool else cell
+
+        return each(value, cells, faults)
+
+
+def _known(number: float) -> float | None:
+    return number if math.isfinite(number) else None
