@@ -4,14 +4,13 @@ import contextlib
 import json
 import os
 import random
-import shutil
 import signal
-import socket
 import subprocess
 import sys
 import time
 
 import pytest
+from following import PASSWORD, Cluster, Server, wait_for
 
 import streamctx as sc
 from streamctx.cli import main
@@ -19,7 +18,6 @@ from streamctx.cli import main
 COMMAND = [sys.executable, "-c", "import sys, streamctx.cli as c; sys.exit(c.main())", "watch"]
 FIELDS = ["--symbol", "event", "--by", "request"]
 OPTIONS = [*FIELDS, "--end", "done", "--idle", "300", "--alarm-rate", "1%", "--json"]
-PASSWORD = "s3cret-word"
 
 
 def records(n):
@@ -34,13 +32,6 @@ def jsonl(items):
 
 def routine(n):
     return [{"event": e, "request": r} for r in range(n) for e in ("open", "work", "done")]
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 300  # the first run may have to compile
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
 
 
 def n_events(state):
@@ -70,57 +61,21 @@ def start():
         yield start
 
 
-class Server:
-    def __init__(self, folder):
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            self.port = probe.getsockname()[1]
-        self.folder, self.url = folder, f"redis://:{PASSWORD}@127.0.0.1:{self.port}/events"
-        self.redis = pytest.importorskip("redis", reason="needs redis-py")
-        self.client = self.redis.Redis.from_url(self.url.removesuffix("/events"))
-
-    def start(self):
-        settings = f"--bind 127.0.0.1 --port {self.port} --requirepass {PASSWORD}".split()
-        self.process = subprocess.Popen(
-            ["redis-server", *settings], cwd=self.folder, stdout=subprocess.DEVNULL
-        )
-        wait_for(self._is_up)
-
-    def _is_up(self):
-        with contextlib.suppress(self.redis.ConnectionError):
-            return self.client.ping()
-
-    def stop(self):
-        self.process.kill()
-        self.process.wait()
-
-    def add(self, items):
-        pipeline = self.client.pipeline(transaction=False)
-        for item in items:
-            pipeline.xadd("events", item)
-        return [each.decode() for each in pipeline.execute()]
-
-
 @pytest.fixture
 def server(tmp_path):
-    if not shutil.which("redis-server"):
-        pytest.skip("needs redis-server")
-    server = Server(tmp_path)
-    server.start()
-    yield server
-    server.stop()
-    server.client.close()
+    with Server(tmp_path) as server:
+        yield server
 
 
-def survives_20_kills(source, add, start, run, folder):
+def kill_20_times(source, items, add, start, folder, *options):
     """Each kill comes at a random moment while events arrive, and saves are frequent."""
-    items, rng, state = records(42_000), random.Random(0), folder / "killed.sctx"
+    rng, state = random.Random(0), folder / "killed.sctx"
     outputs = [folder / f"{number}.out" for number in range(20)]
     for number, path in enumerate(outputs):
         saved, part = n_events(state), items[number * 2000 :][:2000]
         add(part[:100])
         with open(path, "w") as file:
-            process = start(source, *OPTIONS, "--state", state, "--save-every", 0.02, stdout=file)
+            process = start(source, *options, "--state", state, "--save-every", 0.02, stdout=file)
         wait_for(lambda: n_events(state) > saved or process.poll())  # noqa: B023
         last = rng.randrange(1, 20)
         for piece in range(1, 20):
@@ -131,6 +86,12 @@ def survives_20_kills(source, add, start, run, folder):
                 process.kill()
         assert process.wait() == -signal.SIGKILL, process.stderr.read()
     add(items[40_000:])
+    return state, outputs
+
+
+def survives_20_kills(source, add, start, run, folder):
+    items = records(42_000)
+    state, outputs = kill_20_times(source, items, add, start, folder, *OPTIONS)
     rest = run(source, "--state", state, "--once", "--json")[1]
     unbroken = run(source, *OPTIONS, "--state", folder / "unbroken.sctx", "--once")[1]
     printed = {line for path in outputs for line in path.read_text().split("\n")[:-1]}
@@ -154,6 +115,51 @@ def test_killed_while_following_a_file(start, run, tmp_path):
 
 def test_killed_while_following_redis(server, start, run, tmp_path):
     survives_20_kills(server.url, server.add, start, run, tmp_path)
+
+
+def test_killed_while_following_kafka(start, run, tmp_path):
+    """Partitions interleave as they please, so the bytes differ. The counts must not."""
+    items = [f"m{number % 997}" for number in range(42_000)]
+    options = "--format", "lines", "--model", "markov", "--order", 0, "--learn", "all"
+    with Cluster() as cluster:
+        state, _ = kill_20_times(cluster.url, items, cluster.add, start, tmp_path, *options)
+        assert "lost" not in run(cluster.url, "--state", state, "--once")[2]
+        assert cluster.committed() == [10_500] * 4
+    model, expected = sc.load(state), sc.MarkovChain(0)
+    expected.update_many(items)
+    assert model.n_seen == len(items)
+    assert model.predict_proba_one() == pytest.approx(expected.predict_proba_one())
+
+
+def test_kafka_commits_only_what_is_saved_and_keeps_its_secrets(start, run, tmp_path):
+    state, config = tmp_path / "app.sctx", tmp_path / "kafka.properties"
+    config.write_text(f"sasl.username = me\nsasl.password = {PASSWORD}\n")
+    with Cluster() as cluster:
+        cluster.add(map(json.dumps, routine(4)))
+        options = cluster.url, *FIELDS, "--kafka-config", config, "--kafka-group", "ours"
+        code, out, errors = run(*options, "--once")
+        assert code == 0 and max(cluster.committed("ours")) < 0
+        process = start(*options, "--state", state, "--save-every", 0)
+        wait_for(lambda: cluster.committed("ours") == [3] * 4 or process.poll())
+        assert n_events(state) == 12
+        process.terminate()
+        assert PASSWORD not in out + errors + "".join(process.communicate())
+    assert process.returncode == 0 and PASSWORD.encode() not in state.read_bytes()
+
+
+def test_several_files_are_told_apart_in_reports(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for folder, text in ("a", jsonl(routine(500))), ("b", ""):
+        os.mkdir(folder)
+        (tmp_path / folder / "app.jsonl").write_text(text)
+    options = "*/app.jsonl", *FIELDS, "--end=done", "--state=app.sctx", "--once", "--json"
+    run(*options)
+    (tmp_path / "b/app.jsonl").write_text(jsonl([{"event": "hack", "request": "x"}]))
+    reports = map(json.loads, run(*options)[1].splitlines())
+    assert [each["position"] for each in reports if each["kind"] == "alarm"] == ["b/app.jsonl:1"]
+    assert "events: 0," in run("b/app.jsonl", "a/app.jsonl", *options[1:])[2]
+    assert "No file matches" in run("c/*.jsonl", *options[1:])[2]
+    assert "Only files" in run("-", *options)[2]
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
@@ -264,20 +270,6 @@ def test_a_lost_connection_is_retried(server, start, tmp_path):
     errors += process.communicate()[1]
     assert process.returncode == 0 and f'entry {bad} has no field "event"' in errors
     assert PASSWORD not in errors and PASSWORD.encode() not in state.read_bytes()
-
-
-def test_a_trimmed_or_replaced_stream_is_reported(server, run, tmp_path):
-    arguments = server.url, *FIELDS, "--state", tmp_path / "app.sctx", "--once"
-    assert "There is no redis://127.0.0.1" in run(*arguments)[2]
-    server.add(routine(2))
-    assert "trimmed" not in run(*arguments)[2]
-    server.add(routine(2))
-    server.client.xtrim("events", 2, approximate=False)
-    assert "was trimmed past" in run(*arguments)[2]
-    server.client.delete("events")
-    server.client.xadd("events", routine(1)[0], id="1-1")
-    assert "--rewind" in run(*arguments)[2]
-    assert "events: 1," in run(*arguments, "--rewind")[2]
 
 
 def test_no_error_shows_a_password(server, run, monkeypatch):

@@ -3,6 +3,7 @@
 from streamctx.events import Problem
 from streamctx.live.events import Event, Events, Source, Timeout
 from streamctx.live.file import FileSource
+from streamctx.live.kafka import KafkaSource
 from streamctx.live.pipe import PipeSource
 from streamctx.live.redis_stream import RedisSource
 from streamctx.live.watcher import Watcher, watch
@@ -11,6 +12,7 @@ __all__ = [
     "Event",
     "Events",
     "FileSource",
+    "KafkaSource",
     "PipeSource",
     "Problem",
     "RedisSource",

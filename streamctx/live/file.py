@@ -1,96 +1,204 @@
-"""A file that grows and is rotated."""
+"""Files that grow and are rotated."""
 
 from __future__ import annotations
 
+import glob
 import os
 import stat
-from collections.abc import Iterator
-from dataclasses import replace
+import time
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from time import sleep
 from typing import Any
 
 from streamctx.events import Batch, Problem
-from streamctx.events.files import BLOCK
-from streamctx.live import rotation
-from streamctx.live.lines import Lines, ParsedSource
-from streamctx.live.rotation import Cursor, Mark
+from streamctx.live.lines import ParsedSource, empty
+from streamctx.live.logs.cursor import UNPACKERS
+from streamctx.live.logs.log import Log, upgraded
 
 POLL = 0.02  # seconds
+SEARCH = 1.0  # seconds between looks for new files that match a pattern
+
+Name = str | os.PathLike[str]
 
 
 class FileSource(ParsedSource):
-    """Follows a file from its start, through renaming and through copying and truncation.
+    """Follows files from their start, through any rotation.
 
-    Without `follow` it stops once it has caught up. `time` names the column of event times, and
-    `options` are the fields of `streamctx.readers.Recipe`.
+    Each path is a file, or a pattern such as "logs/*.log" that later files may match too.
+    Without `follow` it stops once it has caught up, and leaves a last line that has no line end
+    for the next run, unless this one `is_final`. `rotated_in` lists further folders that hold
+    rotated files, and `options` are the fields of `streamctx.events.Recipe`.
     """
+
+    lag_unit = "bytes"
 
     def __init__(
         self,
-        path: str | os.PathLike[str],
-        *,
+        path: Name,
+        *paths: Name,
         follow: bool = True,
-        time: str | None = None,
+        is_final: bool = False,
+        rotated_in: Iterable[Name] = (),
         **options: Any,
     ) -> None:
-        super().__init__(os.fspath(path), time, options)
-        self.path, self.follow = Path(path).absolute(), follow
-        self.name = f"file {self.path.name}"  # its folder may move
+        names = [os.fspath(each) for each in (path, *paths)]
+        super().__init__(telling_names(names), follow, options)
+        self.title = ", ".join(names)
+        self.is_final = is_final
+        self.patterns = [each for each in names if _is_pattern(each)]
+        self.files = [each for each in names if each not in self.patterns]
+        self.archives = [Path(folder).absolute() for folder in rotated_in]
+        for folder in self.archives:
+            os.listdir(folder)  # a mistyped one is an error now, not a loss later
+        self.name = f"files {', '.join(sorted(map(os.path.abspath, names)))}"
+
+    def find(self, positions: Mapping[str, Any]) -> dict[str, Any] | None:
+        """Each file's latest position, whichever command saved it, and wherever it was then."""
+        saved: dict[str, Any] = {}
+        for name, resume in positions.items():
+            if name.startswith("file ") and resume:  # format 1 kept no folder
+                saved[name.removeprefix("file ")] = upgraded(resume)
+            elif name.startswith("files ") and resume:
+                saved = {path: saved[path] for path in saved if path not in resume} | resume
+        own = list(positions.get(self.name) or ())  # they may be missing just now
+        paths = dict.fromkeys([*own, *map(os.path.abspath, self.files + _matches(self.patterns))])
+        found = {path: saved.get(path) or self._moved(path, saved, len(paths)) for path in paths}
+        return {path: state for path, state in found.items() if state} or None
+
+    def _moved(self, path: str, saved: dict[str, Any], n_paths: int) -> Any:
+        """The position of the same log under an earlier path, if its content bears that out."""
+        name = os.path.basename(path)
+        namesakes = [old for old in reversed(saved) if os.path.basename(old) == name]
+        if namesakes == [name] and n_paths == 1:
+            return saved[name]  # if its place is gone, that is a loss to report
+        for old in saved:
+            if os.path.isabs(old) and os.path.realpath(old) == os.path.realpath(path):
+                return saved[old]
+        for old in namesakes:
+            if old == name or not os.path.exists(old):
+                log = Log(self, path, self.archives)
+                log.restore(saved[old])
+                is_found = log.finds_its_place()
+                log.close()
+                if is_found:
+                    return saved[old]
+        return None
 
     def __call__(self, resume: Any) -> Iterator[Batch | Problem | None]:
-        lines = Lines(self)
-        cursor, mark = self._open(resume, lines)
-
-        def placed(events: Batch) -> Batch:
-            return replace(events, resume={"mark": list(mark), "lines": lines.state()})
-
+        following = _Following(self, resume or {})
         try:
-            while True:
-                data = cursor.read(BLOCK) if cursor else b""
-                mark = cursor.mark() if cursor else mark
-                if data:
-                    yield placed(lines.take(data))
-                elif cursor and data is None:
-                    cursor.close()
-                    cursor = rotation.find(self.path, mark)
-                elif later := rotation.following(self.path, mark, is_lost=not cursor):
-                    if cursor and cursor.has_more:  # written just before the rotation
-                        later.close()
-                        continue
-                    cursor, old, mark = later, cursor, later.mark()
-                    if old:
-                        old.close()
-                    else:
-                        yield Problem(None, self._loss())
-                    yield placed(lines.finish())
-                elif self.follow:
-                    yield lines.doubt()
-                    sleep(POLL)
-                else:
-                    if doubt := lines.doubt():
-                        raise ValueError(doubt.message)
-                    if lines.held:
-                        message = "has no line end yet, so it is left for the next run."
-                        yield Problem(None, f"The last line of {self.title} {message}")
-                    return
+            yield from following.run()
         finally:
-            if cursor:
-                cursor.close()
+            for log in following.logs.values():
+                log.close()
 
-    def _open(self, resume: Any, lines: Lines) -> tuple[Cursor | None, Mark]:
-        """The cursor is None while the marked place is in no file."""
-        if resume is not None:
-            lines.restore(resume["lines"])
-            mark = Mark(*resume["mark"])
-            return rotation.find(self.path, mark), mark
-        if not stat.S_ISREG(self.path.stat().st_mode):
-            raise ValueError(f"{self.title} is not a regular file, so it cannot be followed.")
-        cursor = Cursor(self.path)
-        return cursor, cursor.mark()
 
-    def _loss(self) -> str:
-        return (
-            f"{self.title} was truncated or replaced, and there is no plain copy of the old file "
-            "beside it. Any lines of that which were still unread are lost."
-        )
+def telling_names(names: list[str]) -> list[str]:
+    """The names by which to choose a format: those given, and those that patterns match."""
+    return names + _matches(filter(_is_pattern, names))
+
+
+def _matches(patterns: Iterable[str]) -> list[str]:
+    found = {path for pattern in patterns for path in glob.glob(pattern, recursive=True)}
+    return sorted(filter(os.path.isfile, found))
+
+
+def _is_pattern(name: str) -> bool:
+    return glob.escape(name) != name and not os.path.exists(name)
+
+
+class _Following:
+    """One run over a source's logs, which take turns."""
+
+    def __init__(self, source: FileSource, resume: Mapping[str, Any]) -> None:
+        self._source = source
+        self._states = dict(resume)
+        self.logs: dict[str, Log] = {}
+
+    def run(self) -> Iterator[Batch | Problem | None]:
+        yield from self._start()
+        search_due = time.monotonic() + SEARCH
+        while True:
+            began = time.monotonic()
+            is_busy = False
+            for log in list(self.logs.values()):
+                for item in self._resumable(log, log.poll()):
+                    is_busy = True
+                    yield item
+            self._source.lag = sum(log.n_unread() for log in self.logs.values()) if is_busy else 0
+            if self._source.patterns and time.monotonic() > search_due:
+                yield from self._search(_matches(self._source.patterns))
+                search_due = time.monotonic() + SEARCH
+            elif not is_busy and not self._source.follow:
+                yield from self._last_words()
+                return
+            elif not is_busy:
+                busy_time = time.monotonic() - began
+                yield from filter(None, (log.lines.doubt() for log in self.logs.values()))
+                yield None
+                time.sleep(min(max(POLL, 20 * busy_time), 0.5))
+
+    def _start(self) -> Iterator[Batch | Problem]:
+        source = self._source
+        names = source.files + _matches(source.patterns)
+        titles = {os.path.abspath(name): name for name in names}
+        for path in list(self._states):
+            yield from self._add(titles.get(path, path), [])
+        for name in source.files:
+            is_new = os.path.abspath(name) not in self.logs
+            if is_new and not stat.S_ISREG(os.stat(name).st_mode):
+                raise ValueError(f"{name} is not a regular file, so it cannot be followed.")
+        yield from self._search(names)
+        if len(names) == 1 and source.files and not self.logs:
+            raise ValueError(f"{names[0]} is gzipped or otherwise packed. Pipe it through zcat.")
+        if not self.logs:
+            if not source.follow:
+                raise ValueError(f"No file matches {source.title}.")
+            yield Problem(None, f"No file matches {source.title} yet.")
+
+    def _search(self, names: list[str]) -> Iterator[Batch | Problem]:
+        """Follow those that are new, and forget the patterns' files that are gone."""
+        named = set(map(os.path.abspath, self._source.files))
+        for path, log in list(self.logs.items()):
+            if not (path in named or log.is_open or os.path.exists(path)):
+                del self.logs[path]
+                self._states.pop(path, None)
+                if log.is_missing_lines:
+                    yield log.loss()
+                yield empty(log.title, self._states.copy())
+        new = [name for name in names if os.path.abspath(name) not in self.logs]
+        for name in sorted(new, key=len):  # a log's own name is shorter than its rotated ones
+            if Path(name).suffix in UNPACKERS or any(
+                log.names.include(name) for log in self.logs.values()
+            ):
+                continue
+            yield from self._add(name, new)
+
+    def _add(self, title: str, others: list[str]) -> Iterator[Batch | Problem]:
+        source = self._source
+        label = title if source.patterns or len(source.files) > 1 else ""
+        log = Log(source, title, source.archives, label)
+        path = str(log.path)
+        self.logs[path] = log
+        if path in self._states:
+            log.restore(self._states[path])
+        elif any(other != title and log.names.include(other) for other in others):
+            log.since = 0  # its rotated files were asked for too
+        yield from self._resumable(log, log.poll())
+
+    def _resumable(self, log: Log, items: Iterable[Batch | Problem]) -> Iterator[Batch | Problem]:
+        for item in items:
+            if isinstance(item, Batch):
+                self._states[str(log.path)] = log.state()
+                item.resume = self._states.copy()
+            yield item
+
+    def _last_words(self) -> Iterator[Batch | Problem]:
+        for log in self.logs.values():
+            if self._source.is_final and b"\r" not in log.lines.held.rstrip():
+                yield from self._resumable(log, log.finish())
+            if doubt := log.lines.doubt():
+                raise ValueError(doubt.message)
+            if log.lines.held:
+                message = "has no line end yet, so it is left for the next run."
+                yield Problem(None, f"The last line of {log.title} {message}")

@@ -3,73 +3,103 @@
 from __future__ import annotations
 
 import copy
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from streamctx.events import MAX_LINE, Batch, LineParser, Problem, Recipe, line_parser, recipe_for
+from streamctx.events.recipe import format_by_name
 
 
 class ParsedSource:
-    """What the sources that follow a `Recipe` share. `options` are its fields."""
+    """What the sources that follow a `Recipe` share. `options` are its fields.
 
-    def __init__(self, title: str, time: str | None, options: dict[str, Any]) -> None:
-        self.title = title  # what messages call it
-        self.recipe: Recipe = recipe_for([title], time=time, **options)
-        if self.recipe.format == "chars" and not options.get("format"):
-            self.recipe = replace(self.recipe, format="lines")
-        if time and not self.recipe.symbol:
-            raise ValueError("--time names a column, so it needs --symbol to name one too.")
-        self.parser()  # it may refuse the format
+    `lag` is what remains to be read, in `lag_unit`, as far as the source knows.
+    """
+
+    is_replayable = True
+    lag_unit: str | None = None
+
+    def __init__(self, titles: Sequence[str], follow: bool, options: dict[str, Any]) -> None:
+        self.title = titles[0]  # what messages call it
+        self.follow = follow
+        self.lag = 0
+        is_text = all(format_by_name(title) in (None, "chars") for title in titles)
+        if is_text and not (options.get("format") or options.get("symbol")):
+            has_numbers = options.get("quantize") or options.get("cuts")
+            options = options | {"format": "lines" if has_numbers else "log"}
+        self.recipe: Recipe = recipe_for(titles, **options)
+        self.parser(self.title)  # it may refuse the format
         if not "a\n".encode(self.recipe.encoding).endswith(b"a\n"):
             raise ValueError(
                 f"Text in {self.recipe.encoding} cannot be watched line by line. "
                 f"Pipe it through: iconv -f {self.recipe.encoding} -t utf-8"
             )
 
-    def parser(self) -> LineParser:
-        return line_parser(replace(self.recipe, order_by=None), self.title)
+    def parser(self, title: str, state: Mapping[str, Any] | None = None) -> LineParser:
+        parser = line_parser(replace(self.recipe, order_by=None), title)
+        if state:
+            parser.restore(state)
+        return parser
 
 
 class Lines:
-    """Holds a half-written line back. An event's position is its line, counted over all files."""
+    """One file's lines. A half-written one is held back."""
 
-    def __init__(self, source: ParsedSource) -> None:
-        self._source, self._parser = source, source.parser()
-        self.held = b""
-        self._is_too_long = False  # then `held` is only the line's latest part
-        self._n_lines = 0  # whole ones, in this file
-        self._n_earlier = 0  # in files before it
+    def __init__(
+        self, source: ParsedSource, title: str, state: Mapping[str, Any] | None = None
+    ) -> None:
+        self._source = source
+        self._title = title
+        self._parser = source.parser(title, state["parser"] if state else None)
+        self.n_lines: int = state["n_lines"] if state else 0  # whole ones
+        self.held: bytes = state["held"][0] if state else b""
+        self._is_too_long: bool = state["held"][1] if state else False  # `held` is only its end
         self._may_doubt = True  # until the first event, or the first doubt
+
+    def state(self) -> dict[str, Any]:
+        held = [self.held, self._is_too_long]
+        return {"n_lines": self.n_lines, "held": held, "parser": self._parser.state()}
+
+    def successor(self) -> Lines:
+        """Those of the next file. A table keeps its header, unless that file brings its own."""
+        lines = Lines(self._source, self._title)
+        if self.n_lines:
+            lines._parser.restore(self._parser.state())
+            lines._parser.next_file()
+        return lines
 
     def take(self, data: bytes) -> Batch:
         """The events of the lines that `data` completes. It is shorter than MAX_LINE."""
-        if not self._n_lines and (self.held + data).startswith(b"\x1f\x8b"):
-            raise ValueError(f"{self._source.title} is gzipped. Pipe it through zcat.")
-        end, first, bad = data.rfind(b"\n") + 1, self._n_lines + 1, []
+        if b"\0" in data:  # a hole, which truncation or a crash left before a line
+            data = re.sub(b"\n\0+", b"\n", data if self.held else data.lstrip(b"\0"))
+        if not self.n_lines and (self.held[:2] + data[:2]).startswith(b"\x1f\x8b"):
+            raise ValueError(f"{self._title} is gzipped. Pipe it through zcat.")
+        end = data.rfind(b"\n") + 1
         first_end = data.find(b"\n") if end else len(data)
         if len(self.held) + first_end > MAX_LINE:
-            self.held, self._is_too_long = b"", True
+            self.held = b""
+            self._is_too_long = True
         if not end:
             self.held += data
-            return self._events(Batch([], None, []))
-        whole, self.held = self.held + data[:end], data[end:]
-        if self._is_too_long:
-            whole, self._is_too_long = data[first_end:end], False
-            bad.append(
-                self._parser.problem(first, f"is longer than the limit of {MAX_LINE:,} bytes.")
-            )
-        self._n_lines += whole.count(b"\n")
+            return empty(self._title)
+        whole = data[first_end:end] if self._is_too_long else self.held + data[:end]
+        self.held = data[end:]
+        first = self.n_lines + 1
+        self.n_lines += whole.count(b"\n")
         batch = self._parser.parse_bytes(whole, first)
-        batch.problems = bad + batch.problems
-        return self._events(batch)
+        if self._is_too_long:
+            reason = f"is longer than the limit of {MAX_LINE:,} bytes."
+            batch.problems.insert(0, self._parser.problem(first, reason))
+            self._is_too_long = False
+        self._may_doubt &= not batch.symbols
+        return batch
 
     def finish(self) -> Batch:
-        """What was held back, now that the file has ended. Further data begins another file."""
-        events = self.take(b"\n" if self.held or self._is_too_long else b"")
-        rest = self._events(self._parser.finish())
-        self._parser = self._source.parser()
-        self._n_earlier, self._n_lines = self._n_earlier + self._n_lines, 0
-        return Batch.joined([events, rest])
+        """What was held back, now that the file has ended."""
+        last = self.take(b"\n" if self.held or self._is_too_long else b"")
+        return Batch.joined([last, self._parser.finish()])
 
     def doubt(self) -> Problem | None:
         """Why no event has come, if waiting is unlikely to help. It is said once."""
@@ -79,29 +109,40 @@ class Lines:
             copy.deepcopy(self._parser).finish()  # it raises if a column is missing
             if b"\r" not in self.held.rstrip():
                 return None
-            message = (
-                f"{self._source.title} ends lines with CR alone. Pipe it through: tr '\\r' '\\n'"
-            )
+            message = f"{self._title} ends lines with CR alone. Pipe it through: tr '\\r' '\\n'"
         except ValueError as error:
             message = str(error)
         self._may_doubt = False
         return Problem(None, message)
 
-    def _events(self, batch: Batch) -> Batch:
-        self._may_doubt &= not batch.symbols
-        shift, lines = self._n_earlier, batch.lines
-        positions = [shift + line for line in lines] if shift else lines
-        problems = [Problem(shift + line, message) for line, message in batch.problems]
-        return replace(batch, positions=positions, problems=problems)
 
-    def state(self) -> dict[str, Any]:
-        return {
-            "counts": [self._n_earlier, self._n_lines],
-            "held": [self.held, self._is_too_long],
-            "parser": self._parser.state(),
-        }
+class Positions(Sequence[Any]):
+    """Numbers after a shift, or as "label:number". Few are ever looked at, so none is stored."""
 
-    def restore(self, state: dict[str, Any]) -> None:
-        self._n_earlier, self._n_lines = state["counts"]
-        self.held, self._is_too_long = state["held"]
-        self._parser.restore(state["parser"])
+    def __init__(self, numbers: Sequence[int], shift: int = 0, label: str = "") -> None:
+        self._numbers = numbers
+        self._shift = shift
+        self._label = label
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return Positions(self._numbers[index], self._shift, self._label)
+        number = int(self._numbers[index]) + self._shift
+        return f"{self._label}:{number}" if self._label else number
+
+
+def numbered(batch: Batch, shift: int = 0, label: str = "") -> Batch:
+    """Give a batch its positions, from its lines' numbers unless it has others."""
+    numbers = batch.positions if batch.lines is None else batch.lines
+    problems = [
+        Problem(None if at is None else Positions([at], shift, label)[0], message)
+        for at, message in batch.problems
+    ]
+    return replace(batch, positions=Positions(numbers, shift, label), problems=problems)
+
+
+def empty(title: str, resume: Any = None) -> Batch:
+    return Batch([], lines=[], positions=[], source=title, resume=resume)

@@ -11,7 +11,7 @@ from typing import Any
 
 from streamctx.events import Batch, Problem
 from streamctx.events.files import BLOCK, name_of
-from streamctx.live.lines import Lines, ParsedSource
+from streamctx.live.lines import Lines, ParsedSource, numbered
 
 WAIT = 0.1  # seconds
 
@@ -19,27 +19,27 @@ WAIT = 0.1  # seconds
 class PipeSource(ParsedSource):
     """Reads once, to the end. A pipe cannot be read again, so each run starts at line 1.
 
-    `path` is "-" for standard input. `time` names the column of event times, and `options` are
-    the fields of `streamctx.readers.Recipe`.
+    `path` is "-" for standard input. `options` are the fields of `streamctx.readers.Recipe`.
     """
 
-    def __init__(
-        self, path: str | os.PathLike[str] = "-", *, time: str | None = None, **options: Any
-    ) -> None:
-        super().__init__(name_of(path), time, options)
-        self.path, self.name = path, "pipe"
+    name = "pipe"
+    is_replayable = False
+
+    def __init__(self, path: str | os.PathLike[str] = "-", **options: Any) -> None:
+        super().__init__([name_of(path)], False, options)
+        self.path = path
 
     def __call__(self, resume: Any) -> Iterator[Batch | Problem | None]:
-        lines = Lines(self)
+        lines = Lines(self, self.title)
         with contextlib.ExitStack() as stack:
             file = sys.stdin if self.path == "-" else stack.enter_context(open(self.path, "rb"))
             while True:
                 if not select.select([file], [], [], WAIT)[0]:
                     yield lines.doubt()
                 elif data := os.read(file.fileno(), BLOCK):
-                    yield lines.take(data)
+                    yield numbered(lines.take(data))
                 else:
                     if b"\r" in lines.held:
                         yield lines.doubt()
-                    yield lines.finish()
+                    yield numbered(lines.finish())
                     return

@@ -1,0 +1,150 @@
+"""Notices posted to a URL, in order and at least once, by a thread of their own."""
+
+from __future__ import annotations
+
+import base64
+import html
+import http.client
+import json
+import re
+import threading
+import urllib.error
+import urllib.request
+from collections import deque
+from collections.abc import Callable, Mapping
+from time import monotonic
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+TIMEOUT = 5.0  # seconds for the receiver to answer
+FIRST_RETRY = 0.1  # seconds
+LONGEST_RETRY = 10.0
+MAX_UNSENT = 20_000  # notices
+MAX_TEXT = 1000  # characters in any one string
+MAX_ITEMS = 16  # in any one list
+
+_FORM = "A webhook's URL is http[s]://[USER:PASSWORD@]HOST[:PORT]/PATH, in ASCII, with no spaces."
+
+
+class Webhook:
+    """Posts each notice as JSON, and keeps it in `unsent` until the receiver has accepted it.
+
+    `unsent` is the watcher's, so that its snapshot holds them. `note` is told of any trouble,
+    from either thread. No message quotes the URL, which is often the only credential.
+    """
+
+    def __init__(self, url: str, unsent: deque[Any], note: Callable[[str], Any]) -> None:
+        self._url, self._headers = _split(url)
+        self.unsent = unsent
+        self.n_sent = 0
+        self.n_dropped = 0
+        self._note = note
+        self._opener = urllib.request.build_opener(_NoRedirects)
+        self._changed = threading.Condition()
+        self._is_closed = False
+        threading.Thread(target=self._deliver, name="webhook", daemon=True).start()
+
+    def post(self, record: Mapping[str, Any], text: str) -> None:
+        """Queue a notice. `record` holds JSON's types only."""
+        slack = {"mrkdwn": False, "parse": "none", "unfurl_links": False, "unfurl_media": False}
+        body = json.dumps({"text": inert(_clipped(text)), **slack, **_clipped(dict(record))})
+        with self._changed:
+            if len(self.unsent) >= MAX_UNSENT:
+                self.unsent.popleft()
+                self.n_dropped += 1
+                if self.n_dropped % MAX_UNSENT == 1:
+                    self._note(f"{MAX_UNSENT:,} notices wait for the webhook. The oldest are lost.")
+            self.unsent.append({"body": body})
+            self._changed.notify_all()
+
+    def close(self, patience: float) -> None:
+        """Go on delivering for so many seconds at most. What is left stays in `unsent`."""
+        with self._changed:
+            try:
+                self._changed.wait_for(lambda: not self.unsent, patience)
+            finally:
+                self._is_closed = True
+                self._changed.notify_all()
+
+    def _deliver(self) -> None:
+        delay = 0.0
+        while notice := self._next(monotonic() + delay):
+            if trouble := self._send(notice["body"]):
+                if not delay and not self._is_closed:
+                    self._note(f"The webhook {trouble}. Its notices are kept and tried again.")
+                delay = min(2 * delay or FIRST_RETRY, LONGEST_RETRY)
+                continue
+            with self._changed:
+                if not self._is_closed and self.unsent and self.unsent[0] is notice:
+                    self.unsent.popleft()
+                    self.n_sent += 1
+                    if delay:
+                        self._note("The webhook takes notices again.")
+                self._changed.notify_all()
+            delay = 0.0
+
+    def _next(self, due: float) -> Any:
+        with self._changed:
+            self._changed.wait_for(lambda: self._is_closed, due - monotonic())
+            self._changed.wait_for(lambda: self._is_closed or self.unsent)
+            return None if self._is_closed else self.unsent[0]
+
+    def _send(self, body: str) -> str | None:
+        """What went wrong, if anything."""
+        request = urllib.request.Request(self._url, body.encode(), self._headers)
+        try:
+            self._opener.open(request, timeout=TIMEOUT).close()
+        except urllib.error.HTTPError as error:
+            error.close()
+            return f"answers with status {error.code}"
+        except (OSError, ValueError, http.client.HTTPException) as error:
+            cause = error.reason if isinstance(error, urllib.error.URLError) else error
+            return f"does not answer ({getattr(cause, 'strerror', None) or type(cause).__name__})"
+        return None
+
+
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    """A redirected POST loses its body, yet would seem to succeed."""
+
+    def redirect_request(self, *_: Any) -> None:
+        return None
+
+
+def inert(text: str) -> str:
+    """Text in which a chat program finds no mention, link or markup.
+
+    Slack's three control characters are escaped. For programs that only imitate Slack, an
+    invisible space breaks up mentions and addresses.
+
+    >>> inert("<!channel> see http://x")
+    '&lt;!channel&gt; see http:\\u200b//x'
+    """
+    text = re.sub(r"(?i)(@|:(?=//)|\](?=\()|\bwww(?=\.))", "\\1\u200b", text)
+    return html.escape(text, quote=False)
+
+
+def _clipped(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _clipped(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_clipped(each) for each in value[-MAX_ITEMS:]]
+    if isinstance(value, str) and len(value) > MAX_TEXT:
+        return value[:MAX_TEXT] + "..."
+    return value
+
+
+def _split(url: str) -> tuple[str, dict[str, str]]:
+    """The URL without its user, and the headers."""
+    try:
+        parts = urlsplit(url)
+        is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        (parts.hostname or "").encode("idna")
+    except ValueError:
+        is_valid = False
+    if not is_valid or not re.fullmatch("[!-~]+", url):
+        raise ValueError(_FORM)
+    headers = {"Content-Type": "application/json", "User-Agent": "streamctx"}
+    if parts.username is not None:
+        login = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
+        headers["Authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl(), headers
