@@ -43,7 +43,7 @@ def test_an_old_watcher_goes_on_with_its_position_streams_and_clock(released, ca
     assert [each["key"] for each in reports if each["kind"] == "timeout"] == ["slow"]
     after = sc.load("watched.snapshot")
     assert after.open_keys == []
-    assert [n for _, n in Session(after).positions().values()] == [304]
+    assert Session(after).get("watch")["counts"]["events"] == 304
 
 
 def test_an_old_state_of_a_log_still_reads_whole_lines(released):

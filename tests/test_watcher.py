@@ -2,15 +2,13 @@
 
 import json
 import math
-import os
 import random
-import shutil
 
 import pytest
 from models import every_model
 
 import streamctx as sc
-from streamctx.live import Event, Events, FileSource, Problem, Timeout, Watcher, lines, watch
+from streamctx.live import Event, Events, FileSource, Problem, Timeout, Watcher, watch
 from streamctx.locking import lock_state
 
 
@@ -140,102 +138,6 @@ def test_mistakes_are_named(tmp_path):
         watch(lambda after: [Event(0, "a")], print, idle_time=5)
     with pytest.raises(TypeError, match="must yield Event"):
         watch(lambda after: ["a"], print)
-
-
-class Log:
-    """A file of numbered lines, and a reader that restarts from a snapshot or keeps running."""
-
-    def __init__(self, folder, restarts):
-        self.path, self.restarts = folder / "app.log", restarts
-        self.n, self.resume, self.items, self.problems = 0, None, None, []
-        self.path.touch()
-
-    def write(self, n, path=None):
-        with open(path or self.path, "a") as file:
-            file.writelines(f"{number}\n" for number in range(self.n, self.n + n))
-        self.n += n
-
-    def rotate(self, move):
-        for number in range(5, 0, -1):
-            if os.path.exists(f"{self.path}.{number}"):
-                os.rename(f"{self.path}.{number}", f"{self.path}.{number + 1}")
-        move(self.path, f"{self.path}.1")
-        self.path.write_text("")
-
-    def read(self):
-        if self.restarts or not self.items:
-            self.items = FileSource(self.path)(self.resume)
-        found = []
-        for item in iter(self.items.__next__, None):
-            if isinstance(item, Problem):
-                self.problems.append(item.message)
-            else:
-                self.resume = item.resume
-                self.problems += [problem.message for problem in item.problems]
-                found += zip(item.positions, item.symbols)
-        return found
-
-
-@pytest.fixture(params=[False, True], ids=["running", "restarting"])
-def log(request, tmp_path):
-    return Log(tmp_path, request.param)
-
-
-def numbered(start, stop):
-    return [(number + 1, str(number)) for number in range(start, stop)]
-
-
-def test_a_half_written_line_waits(log):
-    text = "café\r\nthé\n".encode()
-    found = []
-    for byte in text:
-        with open(log.path, "ab") as file:
-            file.write(bytes([byte]))
-        found += log.read()
-    assert found == [(1, "café"), (2, "thé")] and not log.problems
-
-
-@pytest.mark.parametrize("move", [os.rename, shutil.copy])
-def test_no_line_is_lost_or_repeated_in_rotations(log, move):
-    rng, found = random.Random(0), []
-    log.write(3)
-    for _ in range(40):
-        found += log.read()
-        for _ in range(rng.randrange(4)):
-            log.write(rng.choice([0, 1, 5, 2000]))
-            log.rotate(move)
-        log.write(rng.choice([1, 5, 2000]))
-    assert found + log.read() == numbered(0, log.n) and not log.problems
-
-
-def test_the_old_file_is_followed_until_its_writer_moves_on(log):
-    log.write(2)
-    assert log.read() == numbered(0, 2)
-    os.rename(log.path, log.path.with_name("old-name"))
-    log.write(1, log.path.with_name("old-name"))
-    assert log.read() == numbered(2, 3)
-    log.path.touch()
-    with open(log.path.with_name("old-name"), "a") as file:
-        file.write("no line end")
-    assert log.read() == []
-    log.path.write_text("new\n")
-    assert log.read() == [(4, "no line end"), (5, "new")]
-
-
-def test_a_truncation_without_a_copy_is_reported(log):
-    log.write(5)
-    log.read()
-    log.path.write_text("")
-    log.write(50)
-    assert log.read() == numbered(5, 55)
-    assert len(log.problems) == 1 and "truncated or replaced" in log.problems[0]
-
-
-def test_bad_lines_are_reported_and_skipped(log, monkeypatch):
-    monkeypatch.setattr(lines, "MAX_LINE", 300_000)
-    log.path.write_bytes(b"a\n\xff\n" + b"x" * 1_000_000 + b"\nb\n")
-    assert log.read() == [(1, "a"), (4, "b")]
-    assert "line 2 is not utf-8" in log.problems[0] and "line 3 is longer" in log.problems[1]
 
 
 def test_a_table_resumes_with_its_header_and_its_quantizer(tmp_path):

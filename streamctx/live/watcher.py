@@ -7,6 +7,7 @@ import os
 import signal
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -91,6 +92,9 @@ class Watcher:
         self._places: dict[str, list[Any]] = {}  # where to resume each, and its events so far
         self._reader: Reader | None = None
         self._is_stopping = self._is_torn = False
+        self._source: Any = None
+        self.saved_at: float | None = None
+        self.unsent: deque[Any] = deque(Session(self.model).get("unsent", ()))
         saved = self.session.get("watch", {})
         lifetimes = saved.get("settings", {}) | {
             name: options.pop(name) for name in _LIFETIME_SETTINGS if name in options
@@ -127,7 +131,11 @@ class Watcher:
         if self._is_torn:
             raise ValueError("This watcher failed amid some events. Load its state into a new one.")
         name = str(getattr(source, "name", ""))
-        resume, n_before = (self.session.positions() | self._places).get(name, (None, 0))
+        places = self.session.positions() | self._places
+        resume, n_before = places.get(name, (None, 0))
+        if hasattr(source, "find"):
+            resume = source.find({name: place[0] for name, place in places.items()})
+        self._source = source
         place = self._places[name] = [None, 0] if rewind or resume is None else [resume, n_before]
         recipe, is_frozen = getattr(source, "recipe", None), self.detector.learn == "none"
         self._reader = None if recipe is None else self.session.reader_for(recipe, is_frozen)
@@ -179,8 +187,12 @@ class Watcher:
             "counts": self.counts.copy(),
         }
         self.session.put("watch", record)
+        self.session.put("unsent", list(self.unsent.copy()) or None)
         if self.state:
             self.model.save(self.state)
+            self.saved_at = time.time()
+            if hasattr(self._source, "saved"):
+                self._source.saved(self._places[self._source.name][0])
 
     def _take(self, events: Batch, place: list[Any], report: Report) -> None:
         if not isinstance(events, Batch):

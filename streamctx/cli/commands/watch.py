@@ -16,9 +16,10 @@ import json
 import math
 import os
 import sys
+from dataclasses import replace
 from typing import Any
 
-from streamctx.cli import arguments, modelling, output, reading
+from streamctx.cli import arguments, modelling, notifying, output, reading, sources
 from streamctx.text import show, show_context
 
 _ALARM_SETTINGS = "alarm_rate", "per", "learn", "warm_up", "patience"
@@ -28,10 +29,10 @@ _CONTEXT_SHOWN = 8  # symbols
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("source", metavar="SOURCE", help="a file, - for standard input, or redis://HOST/STREAM")
+    sources.add_options(parser)
+    notifying.add_options(parser)
     add("--state", help="the model's file, to resume from and to save in")
     add("--save-every", type=float, metavar="SECONDS", help="between saves (default: 30)")
-    add("--once", action="store_true", help="stop on catching up")
     add("--rewind", action="store_true", help="read the source again from its start")
     add = parser.add_argument_group("alarms (a state file remembers these)").add_argument
     add("--alarm-rate", type=arguments.share, metavar="SHARE", help="such as 0.1%% (the default)")
@@ -78,9 +79,10 @@ def run(args: argparse.Namespace) -> None:
         can_end = lifetimes.ends or lifetimes.idle or lifetimes.idle_time
         if watcher.detector.per == "stream" and not (can_end or recipe.format == "sequences"):
             raise ValueError("--per stream needs streams that finish: give --end or --idle.")
-        source = _source(args, recipe, _time_column(watcher, recipe))
+        source = sources.open_source(args, replace(recipe, time=_time_column(watcher, recipe)))
         before = watcher.counts.copy()
-        watcher.run(source, lambda item: _print(item, args.json), args.rewind)
+        with notifying.outputs(args, watcher, source):
+            watcher.run(source, lambda item: _print(item, args.json), args.rewind)
     _sum_up(watcher, before)
 
 
@@ -89,14 +91,14 @@ def _open(args: argparse.Namespace) -> tuple[Any, Any]:
     from streamctx.events.recipe import format_by_name
     from streamctx.session import Session
 
-    path = "-" if "://" in args.source else args.source  # an address may hold a password
+    paths = sources.paths(args)
     is_saved = args.state and os.path.exists(args.state)
     model = modelling.saved_model(args) if is_saved else None
     if not (args.format or args.symbol or reading.saved_reader(model)):
-        args.format = "lines" if format_by_name(path) in (None, "chars") else None
+        args.format = "log" if {*map(format_by_name, paths)} <= {None, "chars"} else None
     saved = {} if model is None else Session(model).get("watch", {}).get("detector", {})
     learn = args.learn or saved.get("settings", {}).get("learn")
-    recipe = reading.reader_for(args, [path], model, learns=learn != "none").recipe
+    recipe = reading.reader_for(args, paths, model, learns=learn != "none").recipe
     return modelling.new_model(args, recipe) if model is None else model, recipe
 
 
@@ -116,18 +118,6 @@ def _time_column(watcher: Any, recipe: Any) -> str | None:
     if not recipe.order_by:
         raise ValueError("--idle-time needs --time, the column that holds the events' times.")
     return recipe.order_by
-
-
-def _source(args: argparse.Namespace, recipe: Any, time: str | None) -> Any:
-    from streamctx.live import FileSource, PipeSource, RedisSource
-
-    name, options = args.source, recipe.to_dict() | {"time": time}
-    if "://" in name:
-        return RedisSource(name, follow=not args.once, **options)
-    is_special = name == "-" or (os.path.exists(name) and not os.path.isfile(name))
-    if is_special or (args.once and not args.state):  # no later run will finish a last line
-        return PipeSource(name, **options)
-    return FileSource(name, follow=not args.once, **options)
 
 
 def _print(item: Any, as_json: bool) -> None:
