@@ -128,7 +128,7 @@ def test_killed_while_following_kafka(start, run, tmp_path):
     model, expected = sc.load(state), sc.MarkovChain(0)
     expected.update_many(items)
     assert model.n_seen == len(items)
-    assert model.predict_proba_one() == pytest.approx(expected.predict_proba_one())
+    assert model.score(items[:997]) == pytest.approx(expected.score(items[:997]))
 
 
 def test_kafka_commits_only_what_is_saved_and_keeps_its_secrets(start, run, tmp_path):

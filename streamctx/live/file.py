@@ -14,6 +14,7 @@ from streamctx.events import Batch, Problem
 from streamctx.live.lines import ParsedSource, empty
 from streamctx.live.logs.cursor import UNPACKERS
 from streamctx.live.logs.log import Log, upgraded
+from streamctx.live.logs.names import originals
 
 POLL = 0.02  # seconds
 SEARCH = 1.0  # seconds between looks for new files that match a pattern
@@ -143,7 +144,7 @@ class _Following:
         names = source.files + _matches(source.patterns)
         titles = {os.path.abspath(name): name for name in names}
         for path in list(self._states):
-            yield from self._add(titles.get(path, path), [])
+            yield from self._add(titles.get(path, path))
         for name in source.files:
             is_new = os.path.abspath(name) not in self.logs
             if is_new and not stat.S_ISREG(os.stat(name).st_mode):
@@ -167,23 +168,28 @@ class _Following:
                     yield log.loss()
                 yield empty(log.title, self._states.copy())
         new = [name for name in names if os.path.abspath(name) not in self.logs]
+        with_history = {path for name in new for path in _originals(name)}
+        followed = set(map(os.path.realpath, self.logs)) if new else set()
         for name in sorted(new, key=len):  # a log's own name is shorter than its rotated ones
-            if Path(name).suffix in UNPACKERS or any(
-                log.names.include(name) for log in self.logs.values()
-            ):
-                continue
-            yield from self._add(name, new)
+            if os.path.realpath(name) not in followed and not self._is_rotated(name):
+                followed.add(os.path.realpath(name))
+                yield from self._add(name, os.path.abspath(name) in with_history)
 
-    def _add(self, title: str, others: list[str]) -> Iterator[Batch | Problem]:
+    def _is_rotated(self, name: str) -> bool:
+        path = Path(os.path.abspath(name))
+        if path.suffix in UNPACKERS or not _originals(name).isdisjoint(self.logs):
+            return True
+        return any(log.names.habits and log.names.is_learned(path) for log in self.logs.values())
+
+    def _add(self, title: str, with_history: bool = False) -> Iterator[Batch | Problem]:
         source = self._source
         label = title if source.patterns or len(source.files) > 1 else ""
         log = Log(source, title, source.archives, label)
-        path = str(log.path)
-        self.logs[path] = log
-        if path in self._states:
-            log.restore(self._states[path])
-        elif any(other != title and log.names.include(other) for other in others):
-            log.since = 0  # its rotated files were asked for too
+        self.logs[str(log.path)] = log
+        if str(log.path) in self._states:
+            log.restore(self._states[str(log.path)])
+        elif with_history:
+            log.since = 0
         yield from self._resumable(log, log.poll())
 
     def _resumable(self, log: Log, items: Iterable[Batch | Problem]) -> Iterator[Batch | Problem]:
@@ -202,3 +208,12 @@ class _Following:
             if log.lines.held:
                 message = "has no line end yet, so it is left for the next run."
                 yield Problem(None, f"The last line of {log.title} {message}")
+
+
+def _originals(name: str) -> set[str]:
+    """The logs of which that may be a rotated file: beside it, or else in the folder above."""
+    path = Path(os.path.abspath(name))
+    names = originals(path.name) - {path.name}
+    has_own = any((path.parent / each).exists() for each in names)
+    folders = [path.parent] if has_own else [path.parent, path.parent.parent]
+    return {str(folder / each) for folder in folders for each in names}

@@ -95,7 +95,8 @@ def _open(args: argparse.Namespace) -> tuple[Any, Any]:
     is_saved = args.state and os.path.exists(args.state)
     model = modelling.saved_model(args) if is_saved else None
     if not (args.format or args.symbol or reading.saved_reader(model)):
-        args.format = "log" if {*map(format_by_name, paths)} <= {None, "chars"} else None
+        text = "lines" if args.quantize or args.cuts else "log"
+        args.format = text if {*map(format_by_name, paths)} <= {None, "chars"} else None
     saved = {} if model is None else Session(model).get("watch", {}).get("detector", {})
     learn = args.learn or saved.get("settings", {}).get("learn")
     recipe = reading.reader_for(args, paths, model, learns=learn != "none").recipe

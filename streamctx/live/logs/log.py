@@ -45,12 +45,13 @@ class Log:
         self._n_lines = 0
         self._live_inode = 0
         self._seen: Any = None  # the log's status at the last review; None asks for another
+        self._has_backlog = False  # of rotated files that are yet to be opened
         self._refill_due: float | None = None
         self._unreadable: set[Path] = set()
 
     def poll(self) -> Iterator[Batch | Problem]:
         """Read one block, if there is any. A change of state always yields a batch."""
-        if self._seen is None or self._seen != self._glance():
+        if not self._has_backlog and (self._seen is None or self._seen != self._glance()):
             yield from self._review()
         for part in self._parts:
             if part.cursor and (items := self._read(part, part.cursor)):
@@ -59,6 +60,8 @@ class Log:
         for part in list(self._parts):
             if part.cursor and not part.is_live:
                 yield from self._wind_up(part, part.cursor)
+        if self._has_backlog:
+            yield from self._review()
 
     def _glance(self) -> tuple[int, ...]:
         """It changes when the log is replaced, or is written to while no part follows it."""
@@ -80,6 +83,7 @@ class Log:
             message = f"A compressed file of {self.title} is damaged, and the rest of it is lost"
             return [Problem(None, f"{message}: {error}"), empty(self.title)]
         if data is None:
+            self._has_backlog = False
             self._seen = None
             return [empty(self.title)]
         if not data:
@@ -157,7 +161,8 @@ class Log:
         self._refill_due = None
         self._past = review.past
         self._parts += [Part(cursor.mark(), cursor) for cursor in review.new]
-        if not review.is_complete:
+        self._has_backlog = not review.is_complete
+        if self._has_backlog:
             return gone
         if self.since == math.inf:
             self.since = live.status.st_mtime_ns if live else time.time_ns()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import re
 import stat
@@ -12,8 +13,8 @@ from typing import NamedTuple
 
 from streamctx.live.logs.cursor import UNPACKERS
 
-_NUMBER = r"[-._]\d[-\d._:T]*"
-_DATE = r"[-._]\d{4}[-._]?\d\d[-\d._:T]*"
+_AFTER = r"[-._]\d[-\d._:T]*(\.(old|log|txt))?"  # the log's whole name
+_INSIDE = r"(?:\.\d+|[-._]\d{4}[-._]?\d\d[-\d._:T]*)(\.[^.\d]+)"  # before its extension
 
 
 class File(NamedTuple):
@@ -26,16 +27,22 @@ class File(NamedTuple):
         return self.age[0]
 
 
-def is_usual(name: str, log: str) -> bool:
-    """Whether rotation commonly gives this name. app-2.log is likelier another program's log.
+@functools.lru_cache(1 << 14)
+def originals(name: str) -> frozenset[str]:
+    """The logs that rotation commonly gives this name. app-2.log is likelier a log of its own.
 
-    >>> [is_usual(name, "app.log") for name in ("app.log.2.gz", "app.1.log", "app-2.log")]
+    >>> ["app.log" in originals(name) for name in ("app.log.2.gz", "app.1.log", "app-2.log")]
     [True, True, False]
     """
-    stem, suffix = map(re.escape, os.path.splitext(log))
-    after = rf"{stem}{suffix}({_NUMBER}(\.old|\.log|\.txt|{suffix})?)?"
-    inside = rf"{stem}(\.\d+|{_DATE}){suffix}"
-    return bool(re.fullmatch(f"{after}|{inside}", _unpacked(name)))
+    name = _unpacked(name)
+    found = {name}
+    for separator in re.finditer(r"[-._]\d", name):
+        before, after = name[: separator.start()], name[separator.start() :]
+        if re.fullmatch(_AFTER, after) and (after[-1].isdigit() or "." in before):
+            found.add(before)
+        if inside := re.fullmatch(_INSIDE, after):
+            found.add(before + inside[1])
+    return frozenset(found)
 
 
 class Names:
@@ -53,25 +60,17 @@ class Names:
     def _habit(self, path: Path) -> list[str]:
         return [os.path.relpath(path.parent, self._log.parent), _shape(path.name)]
 
-    def include(self, name: str) -> bool:
-        """Whether that is the log under another name, or is named as one of its rotated files."""
-        path = Path(os.path.abspath(name))
-        if self.habits and self._habit(path) in self.habits:
-            return True
-        if path.parent in [self._log.parent, *self._archives] and is_usual(
-            path.name, self._log.name
-        ):
-            return True
-        return Path(os.path.realpath(path)) in self._paths()
+    def is_learned(self, path: Path) -> bool:
+        return self._habit(path) in self.habits
 
     def rotated(self) -> list[File]:
         """The log's rotated files, oldest first."""
         logs = {path.name for path in self._paths()}
         folders = self._folders(path.parent for path in self._paths())
-        found = _files(folders, lambda name: any(is_usual(name, log) for log in logs))
+        found = _files(folders, lambda name: not logs.isdisjoint(originals(name)))
         for folder, shape in self.habits:
             home = Path(os.path.normpath(self._log.parent / folder))
-            found += _files([home], lambda name, shape=shape: _shape(name) == shape)  # type: ignore[misc]
+            found += _files([home], functools.partial(_has_shape, shape))
         return self._distinct(found)
 
     def strays(self, inode: int) -> list[File]:
@@ -114,6 +113,10 @@ def _unpacked(name: str) -> str:
 
 def _shape(name: str) -> str:
     return re.sub(r"\d+", "#", _unpacked(name))
+
+
+def _has_shape(shape: str, name: str) -> bool:
+    return _shape(name) == shape
 
 
 def _entries(folder: Path) -> Iterator[os.DirEntry[str]]:
