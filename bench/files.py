@@ -6,8 +6,11 @@ import collections
 import contextlib
 import csv
 import io
+import sys
 import tempfile
 from pathlib import Path
+
+import pandas as pd
 
 import streamctx as sc
 from bench import common
@@ -25,6 +28,11 @@ def iterate(path: Path) -> None:
         collections.deque(csv.reader(file), maxlen=0)
 
 
+def _interned(column: pd.Series) -> list[str]:
+    """The form that `update_many` takes fastest: one object for each distinct value."""
+    return list(map(sys.intern, column.tolist()))
+
+
 def main() -> None:
     header, _, rows = common.read("bpi12_events.csv").partition(b"\n")
     bible, genome = common.bible()[0], common.ecoli()
@@ -34,6 +42,10 @@ def main() -> None:
         table.write_bytes(header + b"\n" + rows * 10)
         fasta.write_bytes(common.read("ecoli536.fasta"))
         text.write_text(bible)
+        frame = pd.read_csv(table, dtype=str)
+        parquet = Path(folder, "t.parquet")
+        frame.to_parquet(parquet)
+        activities, keys = (_interned(frame[name]) for name in ("activity", "case"))
         learn(common.path("kjv_genesis.txt"))  # loads the compiled code
         cases = [
             (
@@ -41,6 +53,12 @@ def main() -> None:
                 lambda: learn(table, "--symbol", "activity", "--by", "case"),
                 "`csv.reader` alone",
                 lambda: iterate(table),
+            ),
+            (
+                "The same as Parquet",
+                lambda: learn(parquet, "--symbol", "activity", "--by", "case"),
+                "`update_many`",
+                lambda: sc.Predictor().update_many(activities, keys),
             ),
             (
                 "E. coli (FASTA)",

@@ -167,6 +167,14 @@ def best_on_test(family: str, sizes: Sequence[int], returns: np.ndarray) -> floa
     return result
 
 
+def median_rule(returns: np.ndarray) -> float:
+    """The plain baseline: a rise follows a squared return that is under its 60-day median."""
+    squares = returns**2
+    windows = np.lib.stride_tricks.sliding_window_view(squares[:-1], 60)[-N_TEST:]
+    guesses = windows[:, -1] < np.median(windows, axis=1)
+    return 100 * float(np.mean(guesses == (np.diff(squares)[-N_TEST:] >= 0)))
+
+
 def dow_jones() -> dict[str, np.ndarray]:
     real, rng = epochs(), np.random.default_rng(0)
     shuffled = [rng.permutation(returns) for returns in real]
@@ -177,6 +185,7 @@ def dow_jones() -> dict[str, np.ndarray]:
         )
         for family, sizes in {**families, MARKOV: range(1, 5), "Predictor": [0]}.items()
     }
+    scores["Median rule"] = np.array([list(map(median_rule, runs)) for runs in (real, shuffled)])
 
     def mean(gaps: np.ndarray) -> str:
         return f"{gaps.mean():+.1f} ± {gaps.std(ddof=1) / math.sqrt(len(gaps)):.1f}"

@@ -4,6 +4,7 @@ import random
 import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -199,6 +200,18 @@ def test_a_killed_dask_worker_changes_nothing(client, tmp_path):
     merged = sc.learn_sharded(new_model(), shards, client.get_executor())
     assert (tmp_path / "killed").exists()
     assert same_counts(merged, one_pass(symbols))
+
+
+def test_a_dead_dask_scheduler_is_named():
+    distributed = pytest.importorskip("distributed")
+    options = {"n_workers": 0, "host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
+    with (
+        distributed.LocalCluster(**options) as cluster,
+        distributed.Client(cluster.scheduler_address, timeout=5) as client,
+    ):
+        threading.Timer(0.5, cluster.close).start()
+        with pytest.raises(ConnectionError, match=r"scheduler at tcp://\S+ has stopped"):
+            sc.learn_sharded(new_model(), ["ab", "ba"], client)
 
 
 @pytest.mark.parametrize("engine", ["processes", "dask"])

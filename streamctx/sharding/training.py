@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import concurrent.futures
 import copy
 import itertools
 import os
+import queue
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import Executor
+from concurrent.futures import CancelledError, Executor, Future
 from typing import Any, NamedTuple, TypeVar
 
 import streamctx as sc
@@ -15,10 +15,13 @@ from streamctx.events import Reader, recipe_for
 from streamctx.events.recipe import format_by_name
 from streamctx.session import Session
 from streamctx.sharding.cutting import file_shards, in_memory
+from streamctx.sharding.executors import DaskExecutor
 from streamctx.sharding.shards import Account, Piece, Shard, pasts_of
 from streamctx.symbols import Symbol, is_gap
 
 M = TypeVar("M")
+
+_POLL = 0.5  # seconds between looks at a Dask scheduler
 
 
 class ShardError(ValueError):
@@ -50,7 +53,7 @@ def learn_sharded(model: M, shards: Iterable[Any], executor: Executor) -> M:
             "shards must be a list. To cut one thing up, use cut_files or cut_sequence."
         )
     if hasattr(executor, "get_executor"):  # a Dask client
-        executor = executor.get_executor(pure=False)
+        executor = DaskExecutor(executor)
     return train(model, _as_shards(list(shards), model), executor)[0]
 
 
@@ -132,17 +135,31 @@ def _run(
 ) -> list[Any]:
     """The results in order. The first failure cancels the calls that have not begun."""
     futures = {executor.submit(task, *call): name for call, name in zip(calls, names)}
+    check = executor.check if isinstance(executor, DaskExecutor) else lambda wait=0.0: None
+    ended: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
     try:
-        for future in concurrent.futures.as_completed(futures):
-            try:
-                future.result()
-            except Exception as error:
-                raise ShardError(f"{futures[future]} failed: {error or repr(error)}") from error
+        for future in futures:
+            future.add_done_callback(ended.put)
+        for _ in futures:
+            future = _next_ended(ended, check)
+            if error := CancelledError() if future.cancelled() else future.exception():
+                check(_POLL)
+                reason = "its executor cancelled it, as Dask does when its scheduler stops."
+                reason = reason if future.cancelled() else str(error) or repr(error)
+                raise ShardError(f"{futures[future]} failed: {reason}") from error
             progress(1)
     finally:
         for future in futures:
             future.cancel()
     return [future.result() for future in futures]
+
+
+def _next_ended(ended: queue.SimpleQueue[Future[Any]], check: Callable[[], None]) -> Future[Any]:
+    while True:
+        try:
+            return ended.get(timeout=_POLL)
+        except queue.Empty:
+            check()
 
 
 def _list_symbols(shard: Shard) -> list[Symbol]:
