@@ -178,7 +178,7 @@ def test_the_order_of_day_and_month_can_be_given():
 @pytest.mark.parametrize(
     ("name", "cells", "expected"),
     [
-        ("age", ["90", "NA", "", "1,5"], [90.0, None, None, 1.5]),
+        ("age", ["90", "NA", "#DIV/0!", "", "1,5"], [90.0, None, None, None, 1.5]),
         ("region", ["NA", "EU"], ["NA", "EU"]),
         ("branch", ["007", "0.5"], ["007", 0.5]),
         ("user_id", ["12"], ["12"]),
@@ -190,6 +190,15 @@ def test_fields_are_quantities_or_categories(name, cells, expected):
     column = name.partition(":")[0]
     path = write("t.csv", f"s;{column}\n" + "".join(f"a;{cell}\n" for cell in cells))
     assert whole(path, symbol="s", fields=name).fields == {column: expected}
+
+
+@pytest.mark.parametrize(
+    ("cells", "doubt"),
+    [("$5,9", "read as a category"), ("5,45322.39", "spreadsheet's numbers for days")],
+)
+def test_cells_that_may_be_misread_get_a_warning(cells, doubt):
+    with pytest.warns(match=doubt):
+        whole(write("t.csv", f"s,cost,t\na,{cells}\n"), symbol="s", fields="cost", time="t")
 
 
 def test_a_json_record_may_lack_a_field():

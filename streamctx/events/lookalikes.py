@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import unicodedata
 from collections.abc import Iterable, Iterator
 
@@ -12,14 +11,17 @@ from streamctx.events.notes import Notes
 from streamctx.events.recipe import folded
 
 CHECKED = 5000  # distinct symbols, and as many keys
-MAX_BATCHES = 50
+MAX_EVENTS = 200_000
 
 
 def noting_lookalikes(batches: Iterable[Batch], notes: Notes) -> Iterator[Batch]:
     """Symbols and keys are what they say, but "Open" beside "open." is worth one warning."""
     spellings: dict[str, dict[str, str]] = {"symbols": {}, "keys": {}}
-    batches = iter(batches)
-    for batch in itertools.islice(batches, MAX_BATCHES):
+    n_events = 0
+    for batch in batches:
+        if n_events > MAX_EVENTS:
+            spellings.clear()
+        n_events += len(batch)
         for role, seen in list(spellings.items()):
             for text in dict.fromkeys(getattr(batch, role) or ()):
                 if type(text) is not str:
@@ -34,4 +36,3 @@ def noting_lookalikes(batches: Iterable[Batch], notes: Notes) -> Iterator[Batch]
                     del spellings[role]
                     break
         yield batch
-    yield from batches

@@ -8,7 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 from streamctx.kernels.compiling import inline, kernel, outline
-from streamctx.kernels.text import is_digit, is_letter
+from streamctx.kernels.text import ESCAPE, is_digit, is_letter, past_colour
 
 # What was found, as flags.
 FOUND = 1
@@ -72,7 +72,7 @@ def _line_time(data: np.ndarray, line: int, near: int) -> float:
     at = line
     while data[at] != _NEWLINE and at < line + _SEARCHED:
         if not is_digit(data[at]) and not is_letter(data[at]):
-            at += 1
+            at = past_colour(data, at) if data[at] == ESCAPE else at + 1
             continue
         stop, flags, seconds, nanos = _stamp(data, at, NO_ORDER, near)
         if flags and stop - at > 11:  # a date alone is part of the message

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from streamctx.kernels.compiling import inline, kernel
-from streamctx.kernels.text import is_letter
+from streamctx.kernels.text import ESCAPE, is_letter, past_colour
 
 MAX_TEMPLATE = 2000  # bytes; the rest of a longer one is dropped
 
@@ -49,7 +49,7 @@ _WORDS = {
 _LONGEST = 12  # letters of a word that are compared, at five bits each
 _SLOTS = 1021
 _SHORTEST_HASH = 7  # letters from a to f that are taken for a number
-_NEWLINE, _ESCAPE, _SPACE, _STAR, _EQUALS, _BRACKET, _BAR, _COMMA = b"\n\x1b *=[|,"
+_NEWLINE, _SPACE, _STAR, _EQUALS, _BRACKET, _BAR, _COMMA = b"\n *=[|,"
 _ZERO, _FIVE, _QUOTE, _POINT, _UNDERSCORE, _D, _E, _I = b'05"._dei'
 
 
@@ -149,8 +149,8 @@ def _scan_line(data: np.ndarray, at: int, out: np.ndarray, first: int) -> tuple[
     while data[at] != _NEWLINE and n_out - first < MAX_TEMPLATE:
         kind = _KINDS[data[at]]
         if kind & _BLANK:
-            if data[at] == _ESCAPE:
-                at = _past_colour(data, at)
+            if data[at] == ESCAPE:
+                at = past_colour(data, at)
                 continue
             if n_out > first and out[n_out - 1] != _SPACE:
                 out[n_out] = _SPACE
@@ -328,15 +328,3 @@ def _copy_verdict(data: np.ndarray, start: int, stop: int, out: np.ndarray, n_ou
                 return _copy(data, word, at, out, n_out + 1, len(out))
             word = at + 1
     return n_out
-
-
-@inline
-def _past_colour(data: np.ndarray, at: int) -> int:
-    """The end of a terminal's escape sequence."""
-    at += 1
-    if data[at] != _BRACKET:
-        return at
-    at += 1
-    while _SPACE < data[at] < 64:
-        at += 1
-    return at + 1 if is_letter(data[at]) else at

@@ -8,13 +8,16 @@ import numpy as np
 
 from streamctx.kernels.compiling import inline
 
+ESCAPE, _BRACKET = b"\x1b["
+
 
 def as_lines(texts: Sequence[str]) -> np.ndarray:
-    """UTF-8 with a newline after each text. One within a text becomes a blank."""
-    joined = "\n".join([*texts, ""])
-    if joined.count("\n") != len(texts):
-        joined = "".join(text.replace("\n", " ") + "\n" for text in texts)
-    return np.frombuffer(joined.encode("utf-8", "replace"), np.uint8)
+    """UTF-8 with a newline after each text. One within a text, or a no-break space, is a blank."""
+    joined = "\n".join([*texts, ""]).replace("\xa0", " ")
+    data = np.frombuffer(joined.encode("utf-8", "replace"), np.uint8)
+    if np.count_nonzero(data == ord("\n")) == len(texts):
+        return data
+    return as_lines([text.replace("\n", " ") for text in texts])
 
 
 @inline
@@ -25,3 +28,15 @@ def is_digit(byte: int) -> bool:
 @inline
 def is_letter(byte: int) -> bool:
     return 97 <= (byte | 32) <= 122
+
+
+@inline
+def past_colour(data: np.ndarray, at: int) -> int:
+    """The end of a terminal's escape sequence."""
+    at += 1
+    if data[at] != _BRACKET:
+        return at
+    at += 1
+    while 32 < data[at] < 64:
+        at += 1
+    return at + 1 if is_letter(data[at]) else at

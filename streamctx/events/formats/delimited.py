@@ -61,7 +61,7 @@ class Delimited:
             cells = Cells(columns, range(first, first + len(lines)), {}, lines)
         else:
             cells = self._careful_cells(lines, first, final, places)
-        if cells.texts and 0 not in places:
+        if cells.texts and places[0] != 0:
             self.last_label = cells.texts[-1].partition(self.delimiter)[0].strip('"')[:20]
         return cells
 

@@ -33,6 +33,7 @@ class TableParser(LineParser):
         self._csv = Delimited(name, self._wanted)
         self._fields = [Field(spelling, self._numbers) for spelling in recipe.fields]
         self._optional = {field.name for field in self._fields} - {*recipe.symbol, *recipe.by}
+        self._said: set[str] = set()
         self.times = Times(recipe.decimal, dates=recipe.dates)
         self.order = Times(recipe.decimal, dates=recipe.dates, for_sorting=True)
 
@@ -101,6 +102,10 @@ class TableParser(LineParser):
         batch = self._without(faults, batch, cells.bad)
         if cells.doubt:
             batch.problems.append(Problem(None, cells.doubt))
+        for doubt in self.times.doubt, *(field.doubt for field in self._fields):
+            if doubt and doubt not in self._said:
+                self._said.add(doubt)
+                batch.problems.append(Problem(None, f"{self.name} {doubt}"))
         return batch
 
     def _table_symbols(self, cells: list[Any], faults: Faults) -> list[Any]:

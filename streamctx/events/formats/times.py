@@ -38,6 +38,7 @@ class Times:
         self._kind = kind
         self._dates = dates
         self._for_sorting = for_sorting
+        self.doubt: str | None = None
 
     def state(self) -> list[Any]:
         """The constructor's arguments."""
@@ -56,6 +57,7 @@ class Times:
             is_zoned = (flags & stamps.ZONED) > 0
             if (is_zoned == _DATES.index(self._kind)).all():
                 return times
+        is_first = self._kind is None
         if self._kind in (None, _NUMBER):
             self._numbers.settle([cell for cell, flag in zip(cells, flags) if not flag])
         for index, (cell, flag) in enumerate(zip(cells, flags.tolist())):
@@ -63,6 +65,11 @@ class Times:
                 times[index] = self._checked(cell, flag, times[index])
             except ValueError as error:
                 faults.setdefault(index, str(error))
+        if is_first and self._kind == _NUMBER and all(map(_may_be_serial, times)):
+            self.doubt = (
+                f"has times such as {times[0]}, which are read as seconds, but look like a "
+                "spreadsheet's numbers for days. If they are, format that column as dates."
+            )
         return times
 
     def _from_parts(self, seconds: np.ndarray, nanos: np.ndarray) -> list[Any]:
@@ -143,3 +150,8 @@ class Times:
             f"has {quoted(cell)}, which is neither a clear number (see --decimal) "
             f"nor a date such as 2024-01-31 09:30{order}."
         )
+
+
+def _may_be_serial(time: float | None) -> bool:
+    """From 1995 to 2050, in days since 1900."""
+    return time is not None and 35_000 < time < 55_000

@@ -6,6 +6,7 @@ import contextlib
 import math
 import re
 import reprlib
+import unicodedata
 from collections.abc import Callable
 from typing import Any
 
@@ -89,8 +90,13 @@ def as_exported(value: Any) -> Any:
 def is_number(text: str) -> bool:
     """With either decimal mark."""
     has_digit = any(map(str.isdecimal, text.lower().partition("e")[0]))
-    text = text.replace("\u2212", "-")
+    text = _in_ascii(text)
     return has_digit and any(pattern.fullmatch(text) for pattern in _NUMBER.values())
+
+
+def _in_ascii(text: str) -> str:
+    """Full-width digits and the typographer's minus as the plain ones."""
+    return text if text.isascii() else unicodedata.normalize("NFKC", text).replace("\u2212", "-")
 
 
 def is_missing(text: str) -> bool:
@@ -128,7 +134,7 @@ class Numbers:
             return math.nan
         if type(cell) is not str:
             return float(str(int(cell))) if isinstance(cell, int) else cell  # a huge int is inf
-        text = cell.replace("\u2212", "-")
+        text = _in_ascii(cell)
         if is_missing(text):
             return math.nan
         if self.decimal is None and "," in text and _NUMBER[","].fullmatch(text):
