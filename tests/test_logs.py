@@ -36,6 +36,8 @@ def parsed(text, **options):
         ("from 10.0.0.1:80 to [fe80::ab:cd]", "from example.com to [a@b.org]", "from * to [*]"),
         ("commit deadbeef", "commit 0a1b2c3d", "commit *"),
         ("ids [1, 2, 3]", "ids [4]", "ids [*]"),
+        ("peer 10.0.0.1 (a.com) left", "peer 10.0.0.2 () left", "peer * left"),
+        ("api [req-1 - -] done", "api [-] done", "api [*] done"),
         ("user ada logged in", "user grace logged in", "user * logged in"),
         ("paid order_id=abc", "paid order_id=7", "paid order_id=*"),
         ("\x1b[31mERROR\x1b[0m  job\t7", "ERROR job 8\r", "ERROR job *"),
@@ -65,6 +67,8 @@ def test_outcomes_stay_apart(line):
 def test_server_errors_and_exceptions_stay_apart():
     request = '10.0.0.1 - - [31/Jan/2024:09:30:00 +0000] "GET /a HTTP/1.1" {} 512'
     assert len({template(request.format(status)) for status in (200, 304, 500)}) == 2
+    assert template("GET /a 200 5ms") != template("GET /a 503 5ms")
+    assert template("09:30:00 E41") != template("09:30:00 E42")
     assert template("got java.io.IOException") != template("got java.io.EOFException")
 
 

@@ -29,7 +29,16 @@ _NOT_HEX = 128
 _ENDS_PIECE = _BLANK | _SEPARATOR | _WIDE
 
 # What a word means for itself or the next.
-_PLAIN, _VALUE, _UNIT, _VERDICT, _NAMING, _USER, _FOR, _FROM, _STATUS, _GRAMMAR, _DOMAIN = range(11)
+_PLAIN = 0
+_VALUE = 1  # varies
+_UNIT = 2  # belongs to the number before it
+_VERDICT = 3  # says how something went, so it is always kept
+_GRAMMAR = 4  # is nobody's name
+_NAMING = 5  # the value after it is a name
+_USER, _FOR, _FROM = 6, 7, 8  # as in "user ada" and "for ada from"
+_METHOD = 9  # a path follows, and then perhaps a status
+_STATUS = 10  # a status may follow
+_DOMAIN = 11
 _WORDS = {
     _VALUE: "jan feb mar apr may jun jul aug sep oct nov dec mon tue wed thu fri sat sun null nil",
     _UNIT: "b kb mb gb tb kib mib gib byte bytes ns us ms s sec secs second seconds min minute "
@@ -41,6 +50,7 @@ _WORDS = {
     _USER: "user",
     _FOR: "for",
     _FROM: "from",
+    _METHOD: "get post put patch delete",
     _STATUS: "status code statuscode http",
     _GRAMMAR: "is was has does did not can cannot could and or to in with login logout logon "
     "signup session request authentication unknown info",
@@ -49,7 +59,7 @@ _WORDS = {
 _LONGEST = 12  # letters of a word that are compared, at five bits each
 _SLOTS = 1021
 _SHORTEST_HASH = 7  # letters from a to f that are taken for a number
-_NEWLINE, _SPACE, _STAR, _EQUALS, _BRACKET, _BAR, _COMMA = b"\n *=[|,"
+_NEWLINE, _SPACE, _STAR, _EQUALS, _BRACKET, _BAR, _COMMA, _DASH = b"\n *=[|,-"
 _ZERO, _FIVE, _QUOTE, _POINT, _UNDERSCORE, _D, _E, _I = b'05"._dei'
 
 
@@ -142,6 +152,7 @@ def _scan_line(data: np.ndarray, at: int, out: np.ndarray, first: int) -> tuple[
     line = at
     n_out = first
     star = -1  # the place of the last star, if no word has come since
+    outer = -1  # that of the star before the brackets that are open now
     before = _PLAIN  # the last piece's role
     last_stop = at  # where that piece ended
     n_pieces = 0
@@ -160,13 +171,18 @@ def _scan_line(data: np.ndarray, at: int, out: np.ndarray, first: int) -> tuple[
         if kind & (_SEPARATOR | _COLON) or (kind & _DOT and _KINDS[data[at + 1]] != _VARIES):
             out[n_out] = data[at]
             n_out += 1
+            if _NESTING[data[at]] < 0 and outer >= 0 and _nesting(out, outer, n_out) == 0:
+                star = outer  # brackets without a word in them are part of the star before
+                n_out = star + 1
             at += 1
             continue
 
         start = at
         at, kinds = _piece(data, start)
         role = _PLAIN if kinds & (_VARIES | _DOT | _WIDE) else _role(data, start, at)
-        if kinds & _VARIES:
+        if star >= 0 and not has_word and data[at] == _NEWLINE and is_letter(data[start]):
+            varies = False  # all that the line says, as in "09:30:00 E42"
+        elif kinds & _VARIES:
             varies = not (before == _STATUS and _is_server_error(data, start, at))
         elif role == _UNIT and star >= 0 and start == last_stop + 1:
             varies = True
@@ -178,24 +194,29 @@ def _scan_line(data: np.ndarray, at: int, out: np.ndarray, first: int) -> tuple[
                 or (not kinds & (_NOT_HEX | _DOT) and at - start >= _SHORTEST_HASH)
                 or (kinds & _DOT != 0 and _is_address(data, start, at))
                 or (before != _PLAIN and _is_named(data, last_stop, start, at, before))
+                or (at == start + 1 and data[start] == _DASH and _is_amid_values(data, start, star))
                 or (star >= 0 and not has_word and _is_host(data, line, at, n_pieces))
             )
 
         if not varies:
             n_out = _copy(data, start, at, out, n_out, first + MAX_TEMPLATE)
             if kinds & (_LETTER | _WIDE | _VARIES):
-                star = -1
+                star = outer = -1
                 has_word = True
         else:
-            if star < 0 or not _is_balanced(out, star, n_out):
+            depth = _nesting(out, star, n_out) if star >= 0 else -1
+            if depth:
                 star = n_out
+            if depth < 0:
+                outer = star
             out[star] = _STAR
             n_out = star + 1
             if kinds & _NOT_HEX and kinds & _LETTER:
                 n_out = _copy_verdict(data, start, at, out, n_out)
-                star = star if n_out == star + 1 else -1
+                if n_out > star + 1:
+                    star = outer = -1
             is_request = data[at] == _QUOTE and _role(data, start, min(start + 4, at)) == _STATUS
-            role = _STATUS if is_request else _PLAIN
+            role = _STATUS if is_request or before == _METHOD else _PLAIN
         before = role
         last_stop = at
         n_pieces += 1
@@ -299,14 +320,20 @@ def _is_host(data: np.ndarray, line: int, stop: int, n_before: int) -> bool:
 
 
 @inline
-def _is_balanced(text: np.ndarray, start: int, stop: int) -> bool:
-    """Whether as many brackets open as close, and the quotes pair up."""
+def _is_amid_values(data: np.ndarray, at: int, star: int) -> bool:
+    """Where a dash stands for a value that is missing."""
+    return star >= 0 or (at > 0 and (data[at - 1] == _BRACKET or data[at - 1] == _EQUALS))
+
+
+@inline
+def _nesting(text: np.ndarray, start: int, stop: int) -> int:
+    """How many more brackets open than close; or -1 if the quotes do not pair up."""
     depth = 0
     is_quoted = False
     for at in range(start, stop):
-        depth += _NESTING[text[at]]
+        depth += int(_NESTING[text[at]])
         is_quoted ^= text[at] == _QUOTE
-    return depth == 0 and not is_quoted
+    return -1 if is_quoted else depth
 
 
 @inline
