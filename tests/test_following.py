@@ -12,6 +12,7 @@ from following import Follower
 
 from streamctx.live import FileSource, file, lines
 from streamctx.live.logs import log as logs
+from streamctx.live.logs import rotation
 
 
 @pytest.fixture(autouse=True)
@@ -418,3 +419,36 @@ def test_lag_is_the_bytes_not_yet_read(tmp_path):
     assert log.source.lag < log.path.stat().st_size
     log.read()
     assert log.source.lag == 0
+
+
+def test_a_patterns_log_is_remembered_until_all_its_files_are_gone(tmp_path):
+    log = Log(tmp_path / "app.log")
+    log.make = lambda: FileSource(tmp_path / "*.log", format="lines")
+    log.write(2)
+    log.read()
+    for turn in range(3):
+        log.write(2)
+        log.logrotate("nocreate", "compress")
+        if turn != 1:
+            log.read()
+            log.read()
+    assert log.symbols == numbers(0, 8)
+    for path in tmp_path.glob("app.log*"):
+        path.unlink()
+    log.read()
+    assert list(log.saved.values()) == [{}]
+
+
+def test_a_new_log_that_may_not_be_read_yet_is_waited_for(tmp_path, monkeypatch):
+    def refuse(path):
+        raise PermissionError(13, "Permission denied")
+
+    log = Log(tmp_path / "app.log", restarts=False)
+    log.write(2)
+    log.read()
+    log.rotate()
+    log.write(2)
+    with monkeypatch.context() as patch:  # root may read anything
+        patch.setattr(rotation, "Cursor", refuse)
+        assert log.read() == []
+    assert log.read() == ["2", "3"] and len(log.problems) == 1

@@ -63,7 +63,13 @@ class FileSource(ParsedSource):
                 saved = {path: saved[path] for path in saved if path not in resume} | resume
         own = list(positions.get(self.name) or ())  # they may be missing just now
         paths = dict.fromkeys([*own, *map(os.path.abspath, self.files + _matches(self.patterns))])
-        found = {path: saved.get(path) or self._moved(path, saved, len(paths)) for path in paths}
+        linked = {os.path.realpath(path): saved[path] for path in saved if os.path.isabs(path)}
+        found = {
+            path: saved.get(path)
+            or linked.get(os.path.realpath(path))
+            or self._moved(path, saved, len(paths))
+            for path in paths
+        }
         return {path: state for path, state in found.items() if state} or None
 
     def _moved(self, path: str, saved: dict[str, Any], n_paths: int) -> Any:
@@ -72,9 +78,6 @@ class FileSource(ParsedSource):
         namesakes = [old for old in reversed(saved) if os.path.basename(old) == name]
         if namesakes == [name] and n_paths == 1:
             return saved[name]  # if its place is gone, that is a loss to report
-        for old in saved:
-            if os.path.isabs(old) and os.path.realpath(old) == os.path.realpath(path):
-                return saved[old]
         for old in namesakes:
             if old == name or not os.path.exists(old):
                 log = Log(self, path, self.archives)
@@ -114,6 +117,7 @@ class _Following:
     def __init__(self, source: FileSource, resume: Mapping[str, Any]) -> None:
         self._source = source
         self._states = dict(resume)
+        self._forget_due = 0.0
         self.logs: dict[str, Log] = {}
 
     def run(self) -> Iterator[Batch | Problem | None]:
@@ -150,23 +154,18 @@ class _Following:
             if is_new and not stat.S_ISREG(os.stat(name).st_mode):
                 raise ValueError(f"{name} is not a regular file, so it cannot be followed.")
         yield from self._search(names)
-        if len(names) == 1 and source.files and not self.logs:
-            raise ValueError(f"{names[0]} is gzipped or otherwise packed. Pipe it through zcat.")
+        for name in source.files:
+            if Path(name).suffix in UNPACKERS and _originals(name).isdisjoint(self.logs):
+                raise ValueError(f"{name} is gzipped or otherwise packed. Pipe it through zcat.")
         if not self.logs:
             if not source.follow:
                 raise ValueError(f"No file matches {source.title}.")
             yield Problem(None, f"No file matches {source.title} yet.")
 
     def _search(self, names: list[str]) -> Iterator[Batch | Problem]:
-        """Follow those that are new, and forget the patterns' files that are gone."""
-        named = set(map(os.path.abspath, self._source.files))
-        for path, log in list(self.logs.items()):
-            if not (path in named or log.is_open or os.path.exists(path)):
-                del self.logs[path]
-                self._states.pop(path, None)
-                if log.is_missing_lines:
-                    yield log.loss()
-                yield empty(log.title, self._states.copy())
+        """Follow those that are new."""
+        if time.monotonic() > self._forget_due:
+            yield from self._forget()
         new = [name for name in names if os.path.abspath(name) not in self.logs]
         with_history = {path for name in new for path in _originals(name)}
         followed = set(map(os.path.realpath, self.logs)) if new else set()
@@ -174,6 +173,18 @@ class _Following:
             if os.path.realpath(name) not in followed and not self._is_rotated(name):
                 followed.add(os.path.realpath(name))
                 yield from self._add(name, os.path.abspath(name) in with_history)
+
+    def _forget(self) -> Iterator[Batch | Problem]:
+        """Drop the patterns' logs of which no file is left."""
+        self._forget_due = time.monotonic() + 60 * SEARCH
+        named = set(map(os.path.abspath, self._source.files))
+        for path, log in list(self.logs.items()):
+            if not (path in named or log.is_open or os.path.exists(path) or log.names.rotated()):
+                del self.logs[path]
+                self._states.pop(path, None)
+                if log.is_missing_lines:
+                    yield log.loss()
+                yield empty(log.title, self._states.copy())
 
     def _is_rotated(self, name: str) -> bool:
         path = Path(os.path.abspath(name))

@@ -67,7 +67,7 @@ class Client:
         """librdkafka's words, without any secret that they quote."""
         message = error.str()
         for secret in sorted(filter(None, self._secrets), key=len, reverse=True):
-            message = message.replace(secret, "***")
+            message = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", message)
         return message.rstrip(". ")
 
     def failure(self, error: Any) -> Exception:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import re
 import warnings
@@ -19,6 +20,7 @@ BATCH = 8000  # messages, or fewer where they are large
 BATCH_BYTES = 1 << 22
 WAIT = 0.1  # seconds
 SURVEY = 5.0  # seconds between looks for new partitions
+RETRY = 0.5  # and between tries, after any trouble
 REACH = 10.0  # seconds that a source which does not follow waits for the cluster
 
 _SERVER = r"(?:[\w.-]+|\[[\da-fA-F:]+\])(?::\d{1,5})?"
@@ -115,15 +117,18 @@ class _Reading:
         self._behind: set[int] = set()  # those whose end has not been reached since a message
         self._unreached: set[int] = set()  # and those whose end never has been
         self._strayed: set[int] = set()  # those whose offset the cluster does not have
-        self._survey_due = 0.0
+        self._surveyed = -math.inf
         self._size = 64  # of the next batch
         self._said: dict[str, str | None] = {}
 
     def items(self) -> Iterator[Batch | Problem | None]:
         while True:
-            messages = self.client.consume(self._size, WAIT if self._survey_due else 0)
+            messages = self.client.consume(
+                self._size, WAIT if self._parsers or self.down_since else 0
+            )
             yield from self._taken(messages)
-            if self.client.last_error or self._strayed or monotonic() > self._survey_due:
+            is_troubled = self.client.last_error or self.down_since
+            if self._strayed or monotonic() > self._surveyed + (RETRY if is_troubled else SURVEY):
                 yield from self._survey()
             if error := self.client.commit_error:
                 yield from self._once("commit", _not_committed(self._source.title, error))
@@ -141,7 +146,7 @@ class _Reading:
         """Look for new partitions, and notice when the cluster goes and comes back."""
         title = self._source.title
         cause, self.client.last_error = self.client.last_error, None
-        self._survey_due = monotonic() + SURVEY
+        self._surveyed = monotonic()
         try:
             yield from self._assign()
         except Unreachable as error:
@@ -152,7 +157,6 @@ class _Reading:
             if isinstance(reason, PermissionError):
                 raise reason from None
             self.down_since = self.down_since or monotonic()
-            self._survey_due = monotonic() + 1
             if not self._source.follow and monotonic() > self.down_since + REACH:
                 raise OSError(f"Cannot read {title}: {reason}.") from None
             if not self._said.get("down"):

@@ -130,18 +130,22 @@ class Log:
         cursor.close()
 
     def _review(self) -> Iterator[Batch | Problem]:
-        while True:
-            glance = self._glance()
-            with contextlib.closing(Review(self.path, self.names, self._parts)) as review:
-                review.locate()
-                review.sort(self._past, self.since, self._live_inode)
-                if review.is_steady():
-                    gone = self._accept(review, glance)
-                    break
-        for path, error in review.unreadable.items():
-            if path not in self._unreadable:
-                yield Problem(None, f"Cannot read {path}, so its lines are left out: {error}")
-        self._unreadable = set(review.unreadable)
+        self._seen = None
+        glance = self._glance()
+        try:
+            review = Review(self.path, self.names, self._parts)
+        except PermissionError as error:
+            if not (self._source.follow and self.is_open):
+                raise
+            yield from self._complain({self.path: error})  # logrotate sets a new file's mode late
+            return
+        with contextlib.closing(review):
+            review.locate()
+            review.sort(self._past, self.since, self._live_inode)
+            is_steady = review.is_steady()
+            gone = self._accept(review, glance) if is_steady else []
+        if is_steady:
+            yield from self._complain(review.unreadable)
         for part in gone:
             if not part.is_finished:
                 yield self.loss()
@@ -151,9 +155,14 @@ class Log:
         if self._refill_due is None:
             yield empty(self.title)
 
+    def _complain(self, unreadable: dict[Path, Exception]) -> Iterator[Problem]:
+        for path in unreadable.keys() - self._unreadable:
+            reason = getattr(unreadable[path], "strerror", None) or unreadable[path]
+            yield Problem(None, f"Cannot read {path}, so its lines are left out for now: {reason}.")
+        self._unreadable = set(unreadable)
+
     def _accept(self, review: Review, glance: tuple[int, ...]) -> list[Part]:
         """Take up the review's new files, and return the parts that are gone for good."""
-        self._seen = None
         live = review.live
         gone = [part for part in review.lost if not part.cursor]
         if live and not review.new and self._is_refilling(live, review.lost):
