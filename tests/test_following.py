@@ -6,13 +6,16 @@ import random
 import shutil
 import subprocess
 import threading
+from pathlib import Path
 
 import pytest
 from following import Follower
 
+import streamctx as sc
 from streamctx.live import FileSource, file, lines
 from streamctx.live.logs import log as logs
 from streamctx.live.logs import rotation
+from streamctx.session import Session
 
 
 @pytest.fixture(autouse=True)
@@ -452,3 +455,16 @@ def test_a_new_log_that_may_not_be_read_yet_is_waited_for(tmp_path, monkeypatch)
         patch.setattr(rotation, "Cursor", refuse)
         assert log.read() == []
     assert log.read() == ["2", "3"] and len(log.problems) == 1
+
+
+def test_a_position_of_format_1_goes_on_through_rotations(tmp_path):
+    fixtures = Path(__file__).parent / "snapshots" / "sessions"
+    saved = Session(sc.load(fixtures / "lines.snapshot")).positions()
+    log = Log(tmp_path / "app.log", positions={name: place[0] for name, place in saved.items()})
+    shutil.copyfile(fixtures / "app.log", log.path)
+    (resume,) = log.saved.values()
+    resume["mark"][1] = log.path.stat().st_mtime_ns - 10**9  # as if it had been saved just now
+    for _ in range(2):
+        log.write(3)
+        log.logrotate("compress")
+    assert log.read() == numbers(0, 6) and log.positions[0] == 21 and not log.problems
