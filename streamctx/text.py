@@ -28,6 +28,11 @@ def show_context(context: Iterable[object]) -> str:
     return separator.join(names) or "(empty)"
 
 
+def shortened(name: str, length: int) -> str:
+    """With the middle left out, if it is longer."""
+    return name if len(name) <= length else f"{name[: length // 2]}...{name[3 - length // 2 :]}"
+
+
 def table(rows: Sequence[Sequence[str]], align: str) -> str:
     """Columns of text. `align` has a "<" or ">" for each."""
     widths = [max(map(len, column)) for column in zip(*rows)]

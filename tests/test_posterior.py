@@ -12,6 +12,7 @@ import pytest
 from pytest import approx
 
 import streamctx as sc
+from streamctx.cli import main
 
 
 def complete_trees(size, depth, context=()):
@@ -137,3 +138,21 @@ def test_the_entropy_rate_of_streams_that_end():
     model = sc.ContextTreeWeighting(3)
     model.learn_sequence([s for _ in range(3000) for s in ("a", rng.choice("ab"), "b", sc.END)])
     assert model.entropy_rate(seed=0).mean == approx(1 / 4, abs=0.01)
+
+
+def test_the_command_shows_the_posterior(tmp_path, capsys):
+    symbols = "".join(map(str, naive.markov_source(0, 300, size=2)))
+    (tmp_path / "song.txt").write_text(symbols)
+    model = sc.ContextTreeWeighting(3, alphabet="01")
+    model.learn_sequence(symbols[3:], context=symbols[:3])
+    command = ["tree", str(tmp_path / "song.txt"), "--max-depth=3", "--first-as-context"]
+    asked = ["--top=3", "--draws=50", "--entropy-rate", "--seed=1"]
+    assert main([*command, *asked, "--json"]) == 0
+    report = json.loads(capsys.readouterr().out)
+    assert [(tree["posterior"], tree["bic"]) for tree in report["top"]] == [
+        approx((tree.posterior, tree.bic)) for tree in model.map_trees(3)
+    ]
+    assert sum(tree["times"] for tree in report["drawn"]) == 50
+    assert report["entropy_rate"]["mean"] == approx(model.entropy_rate(1).mean)
+    assert main([*command, *asked]) == 0 and "Tree 3: " in capsys.readouterr().out
+    assert main([*command, "--rooted", f"--output={tmp_path / 'tree.png'}"]) == 0

@@ -30,8 +30,10 @@ def close(parents: np.ndarray, letters: np.ndarray, inner: np.ndarray, emitters:
             emitters[n_lines] = parent
             n_lines += 1
         emitters[line_of[parent], letters[node]] = node
-    for node in np.flatnonzero(line_of):
-        line, above, letter = line_of[node], line_of[parents[node]], letters[node]
+    for branch in np.flatnonzero(line_of):
+        line = line_of[branch]
+        above = line_of[parents[branch]]
+        letter = letters[branch]
         while above:
             above = tails[above]
             is_new = not inner[above, letter]

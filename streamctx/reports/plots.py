@@ -39,6 +39,25 @@ def surprises(
     return picture
 
 
+def windows(curve: Curve, marked: Sequence[Mapping[str, Any]], width: int) -> Picture:
+    """The mean surprise of a sliding window, drawn at its middle. `marked` rows are shaded."""
+    picture, axes = canvas(9, 4.5)
+    points = curve.points()
+    middles = points["position"] + (width - curve.width) / 2
+    axes.plot(middles, points["peak"], linewidth=1)
+    for rank, row in enumerate(marked[:_LABELS], 1):
+        first, last = row["first_event"], row["last_event"]
+        label = f"{rank}: events {first:,} to {last:,}"
+        axes.axvspan(first, last, color="C3", alpha=0.25, label=label)
+        spot = (first + last) / 2, row["mean_bits"]
+        axes.annotate(rank, spot, xytext=(4, 2), textcoords="offset points", fontsize=8)
+    axes.set(xlabel="event", ylabel=f"mean surprise of {width:,} events, bits")
+    axes.xaxis.set_major_formatter("{x:,.10g}")
+    if marked:
+        picture.legend(loc="outside right upper", fontsize=8, frameon=False)
+    return picture
+
+
 def _described(row: Mapping[str, Any]) -> str:
     name = row.get("symbol", row.get("stream"))
     text = "" if name is None else f", {show(name)}"

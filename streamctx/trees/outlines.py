@@ -26,18 +26,14 @@ class Line(NamedTuple):
 
     @property
     def name(self) -> str:
-        return shortened(text.show_context(self.context), _LONGEST_NAME)
+        return text.shortened(text.show_context(self.context), _LONGEST_NAME)
 
     @property
     def summary(self) -> str:
         best = heapq.nlargest(_GUESSES, self.shares.items(), key=lambda item: item[1])
-        shares = ", ".join(f"{shortened(text.show(s), 30)} {p:.0%}" for s, p in best)
+        shares = ", ".join(f"{text.shortened(text.show(s), 30)} {p:.0%}" for s, p in best)
         more = f"  [children not shown: {self.hidden:,}]" if self.hidden else ""
         return f"n={self.total:,.0f}  {shares}{more}" if shares else "never seen"
-
-
-def shortened(name: str, length: int) -> str:
-    return name if len(name) <= length else f"{name[: length // 2]}...{name[3 - length // 2 :]}"
 
 
 def outline(nodes: Nodes, limit: int) -> list[Line]:

@@ -35,7 +35,8 @@ class ChampionPath(Sequence[Tree]):
     """
 
     def __init__(self, counts: Counts, cost: Cost, alpha_in_use: float | None = None) -> None:
-        self._champions = Champions(counts.frozen(), cost)
+        self.counts = counts.frozen()
+        self._champions = Champions(self.counts, cost)
         self._alpha_in_use = alpha_in_use
         self.sizes = self._champions.sizes()
         self.log_likelihoods = self._champions.log_likelihoods()

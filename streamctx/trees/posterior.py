@@ -12,8 +12,7 @@ import numpy as np
 from streamctx import settings
 from streamctx.kernels import posterior
 from streamctx.kernels.layout import START_CODE
-from streamctx.trees import survey
-from streamctx.trees.shapes import UNSEEN, Shape
+from streamctx.trees.shapes import UNSEEN, Lengthener, Shape
 from streamctx.trees.survey import Counts
 from streamctx.trees.tree import Tree
 
@@ -41,13 +40,12 @@ class Posterior:
 
     def __init__(self, counts: Counts, max_depth: int, beta: float | None) -> None:
         self.counts = counts
-        self.rows = rows = counts.rows(survey.EVERYTHING)
+        self._trie = Lengthener(counts)
+        self.rows = rows = self._trie.rows
         self._max_depth = max_depth
         self._beta = beta
         self._log_go = log_go(beta, counts.n_symbols)
         self._own, self._left = counts.kt_terms(rows, counts.n_symbols + counts.vocabulary.is_open)
-        n_children = np.bincount(rows["parent"][1:], minlength=len(rows))
-        self._firsts = np.append(1, 1 + np.cumsum(n_children))  # of each row's children
         self._sums, self._log_evidence = self._fold(best=False)
 
     def top(self, k: int) -> list[Tree]:
@@ -107,7 +105,9 @@ class Posterior:
 
     def _fold(self, best: bool) -> tuple[np.ndarray, float]:
         below = self._left.copy()
-        return below, posterior.fold(self._prior(best), self.rows, self._firsts, self._own, below)
+        return below, posterior.fold(
+            self._prior(best), self.rows, self._trie.firsts, self._own, below
+        )
 
     def _grow(self, n_trees: int, below: np.ndarray, best: bool, decide: Decide) -> _Forest:
         """Decide a level at a time, from the roots down."""
@@ -119,7 +119,9 @@ class Posterior:
         n_before = 0
         while len(rows):
             length, odds = len(levels), np.empty(len(rows))
-            posterior.odds(prior, self.rows, self._firsts, self._own, below, rows, length, odds)
+            posterior.odds(
+                prior, self.rows, self._trie.firsts, self._own, below, rows, length, odds
+            )
             odds[codes == START_CODE] = -math.inf
             splits = decide(odds, n_before)
             levels.append((parents, codes, rows, roots, np.full(len(rows), length), odds, splits))
@@ -133,15 +135,9 @@ class Posterior:
         return _Forest(*map(np.concatenate, zip(*levels)))
 
     def _children(self, inner: np.ndarray, length: int) -> tuple[np.ndarray, ...]:
-        """For each child of these rows' contexts: its parent's place, its code and its row."""
+        """`Lengthener.children`, and also those that never occurred."""
         n_codes = len(self.counts.known)
-        goes_on = self.rows["depth"][inner] > length  # its one child has the same row
-        firsts = np.where(goes_on, inner, self._firsts[inner])
-        sizes = np.where(goes_on, 1, self._firsts[inner + 1] - firsts) * (inner != UNSEEN)
-        places = np.repeat(np.arange(len(inner)), sizes)
-        seen = np.arange(len(places)) + (firsts - np.cumsum(sizes) + sizes)[places]
-        skipped = np.full(len(seen), length)
-        codes = self.counts.spell(self.rows[seen], skipped, skipped + 1)
+        places, codes, seen = self._trie.children(inner, length)
         shown = (codes != START_CODE) | (self.rows["total"][seen] > 1)  # not one opening alone
         seen_keys = (places * n_codes + codes)[shown]
         regular_keys = np.arange(len(inner))[:, None] * n_codes + self.counts.branch_codes

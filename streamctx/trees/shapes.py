@@ -38,6 +38,29 @@ def unfolded(counts: Counts, rows: np.ndarray) -> Shape:
     return Shape(parents, codes, np.repeat(np.arange(len(rows)), spans), int(lengths.max()))
 
 
+class Lengthener:
+    """Every row of a trie, and the way from a context to those that are one symbol longer.
+
+    Row i's children are the rows `firsts[i] : firsts[i + 1]`.
+    """
+
+    def __init__(self, counts: Counts) -> None:
+        self.counts = counts
+        self.rows = counts.rows(survey.EVERYTHING)
+        n_children = np.bincount(self.rows["parent"][1:], minlength=len(self.rows))
+        self.firsts = np.append(1, 1 + np.cumsum(n_children))
+
+    def children(self, rows: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each child of these rows' contexts: its parent's place, its code and its row."""
+        goes_on = self.rows["depth"][rows] > length  # its one child has the same row
+        firsts = np.where(goes_on, rows, self.firsts[rows])
+        sizes = np.where(goes_on, 1, self.firsts[rows + 1] - firsts) * (rows != UNSEEN)
+        places = np.repeat(np.arange(len(rows)), sizes)
+        children = np.arange(len(places)) + (firsts - np.cumsum(sizes) + sizes)[places]
+        skipped = np.full(len(children), length)
+        return places, self.counts.spell(self.rows[children], skipped, skipped + 1), children
+
+
 class Nodes:
     """A shape with its own copy of its counts and of the symbols' names. Node 0 is the root."""
 

@@ -1,4 +1,4 @@
-"""Measure how surprising files are: in all, by event or by stream.
+"""Measure how surprising files are: in all, by event, by stretch or by stream.
 
 With --state or --train the model is frozen. With neither, a new model scores each event and then
 learns it, so the first events look stranger than they are.
@@ -8,6 +8,7 @@ examples:
   streamctx score today.csv --state tickets.sctx --top 20 --plot today.png
   streamctx score today.csv --state tickets.sctx --per event --csv > surprises.csv
   streamctx score blocks.txt --format sequences --train normal.txt --per stream --top 10
+  streamctx score genome.fasta.gz --window 5000 --top 5 --plot windows.png
 """
 
 from __future__ import annotations
@@ -19,13 +20,16 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from streamctx.cli import arguments, modelling, output, reading
+from streamctx.cli.rows import print_rows
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     reading.add_files(parser)
     modelling.add_source(parser, required=False)
     add = parser.add_argument
-    add("--per", choices=["event", "stream"], help="print a row for each")
+    unit = parser.add_mutually_exclusive_group().add_argument
+    unit("--per", choices=["event", "stream"], help="print a row for each")
+    unit("--window", type=arguments.positive, metavar="N", help="print a row for each N events")
     add("--top", type=arguments.positive, metavar="N", help="only the N most surprising")
     add(
         "--rank",
@@ -55,10 +59,13 @@ def run(args: argparse.Namespace) -> None:
         for batch in tally.counting_streams(reading.batches(reader, args.files)):
             surprises = batch.feed(model, learns)
             tally.add(surprises)
-            if args.plot and args.per != "stream":
+            if args.plot and args.per != "stream" and not args.window:
                 curve.extend(surprises)
             yield batch, surprises
 
+    if args.window:
+        _report_windows(args, scored(), curve)
+        return
     rows: Iterable[dict[str, Any]]
     if args.per == "stream":
         measure = f"{args.rank}_bits"
@@ -74,11 +81,23 @@ def run(args: argparse.Namespace) -> None:
     if args.top or not args.per:
         rows = marked = heapq.nlargest(args.top or 5, rows, key=lambda row: row[measure])
     if args.per or args.top:
-        _print_rows(args, rows)
+        print_rows(args, rows)
     else:
         _print_summary(args, tally)
     if args.plot:
         plots.surprises(curve, marked, args.per or "event", measure).savefig(args.plot)
+
+
+def _report_windows(args: argparse.Namespace, scored: Any, curve: Any) -> None:
+    from streamctx.reports import windows
+
+    rows = windows.window_rows(scored, args.window, bool(args.top), curve)
+    marked = windows.most_surprising(rows, args.top) if args.top else []
+    print_rows(args, marked or rows)
+    if args.plot:
+        from streamctx.reports import plots
+
+        plots.windows(curve, marked, args.window).savefig(args.plot)
 
 
 def _model_and_reader(args: argparse.Namespace) -> tuple[Any, Any, bool]:
@@ -101,14 +120,3 @@ def _print_summary(args: argparse.Namespace, tally: Any) -> None:
         output.print_csv([facts])
     else:
         output.print_facts(facts, args.json)
-
-
-def _print_rows(args: argparse.Namespace, rows: Iterable[dict[str, Any]]) -> None:
-    if args.json:
-        for row in rows:
-            output.print_json(row)
-    elif args.csv:
-        output.print_csv(rows)
-    else:
-        hidden = {"number", "file"} if len(args.files) == 1 else {"number"}
-        output.print_table({name: row[name] for name in row if name not in hidden} for row in rows)

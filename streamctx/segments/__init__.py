@@ -1,0 +1,1 @@
+"""Where a sequence changes from one source to another."""
