@@ -1,0 +1,141 @@
+"""Learn classes of whole sequences, and say which class each new sequence fits best.
+
+A sequence is a FASTA record, a line of --format sequences, a case of --by, or else a whole file.
+Without --label or --label-first, each training file is one class, named after the file.
+
+examples:
+  streamctx classify reads.fastq --train human.fasta --train ecoli.fasta
+  streamctx classify --train cases.csv --symbol activity --by case --label outcome --state c.sctx
+  streamctx classify today.csv --state c.sctx --csv
+  streamctx classify --train families.tsv --format sequences --label-first --letters --state f.sctx
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import dataclasses
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import streamctx as sc
+from streamctx.cli import modelling, reading
+from streamctx.cli.rows import print_rows
+from streamctx.text import show, show_context
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    reading.add_files(parser, nargs="*")
+    add = parser.add_argument
+    add("--train", action="append", default=[], metavar="FILE", help="learn this file first")
+    add("--state", help="the classifier's file; with --train it is made or added to")
+    label = parser.add_mutually_exclusive_group().add_argument
+    label("--label", metavar="COLUMN", help="the training files' column of classes")
+    label("--label-first", action="store_true", help="a training sequence begins with its class")
+    add(
+        "--letters",
+        action="store_true",
+        help="a cell or word holds a whole sequence: split it into its characters",
+    )
+    add("--csv", action="store_true", help="print CSV")
+    modelling.add_settings(parser, ["max_size"])
+    reading.add_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from streamctx.locking import lock_state
+    from streamctx.session import Session
+
+    if not (args.train or (args.state and args.files)):
+        raise ValueError("Give --train FILE to learn classes, or files and a saved --state.")
+    saves = args.state and args.train
+    with lock_state(args.state) if saves else contextlib.nullcontext():
+        classifier = _open(args)
+        session = Session(classifier)
+        if args.letters and classifier.classes and not session.get("letters") and args.train:
+            raise ValueError(f"{args.state} has learned without --letters. Leave that out.")
+        args.letters = args.letters or bool(session.get("letters"))
+        if args.train:
+            session.keep_reader(_train(args, classifier))
+            session.put("letters", args.letters)
+        if saves:
+            classifier.save(args.state)
+    sizes = ({"class": name, "sequences": n} for name, n in classifier.classes.items())
+    print_rows(args, _verdicts(args, classifier) if args.files else sizes)
+
+
+def _open(args: argparse.Namespace) -> Any:
+    if args.train and not (args.state and os.path.exists(args.state)):
+        return sc.SequenceClassifier(max_size=args.max_size)
+    classifier = sc.load(args.state)
+    if not isinstance(classifier, sc.SequenceClassifier):
+        kind = type(classifier).__name__
+        raise ValueError(f"{args.state} holds a {kind}. Name a state that `classify` saved.")
+    if args.max_size not in (None, classifier.max_size):
+        raise ValueError(f"{args.state} was made with another --max-size. Leave that out.")
+    return classifier
+
+
+def _train(args: argparse.Namespace, classifier: Any) -> Any:
+    """Returns the reader, for later files that have no labels."""
+    from streamctx.events.recipe import TABLES
+
+    reader = reading.reader_for(args, args.train, classifier)
+    recipe = reader.recipe
+    if args.label:
+        if recipe.format not in TABLES:
+            raise ValueError(f"The format {recipe.format} has no columns. Try --label-first.")
+        reader.recipe = dataclasses.replace(recipe, fields=(args.label,))
+    for paths in [args.train] if args.label else [[path] for path in args.train]:
+        for sequence in _sequences(args, reader, paths):
+            symbols, label = sequence.symbols, sequence.label
+            if args.label_first:
+                label, *symbols = symbols
+            elif not args.label:
+                label = Path(paths[0].removesuffix(".gz")).stem
+            elif label is None:
+                raise ValueError(f"{sequence.file}, line {sequence.line}: {args.label} is empty.")
+            classifier.learn_one({classifier.on: _spelled(args, symbols)}, label)
+    reader.recipe = recipe
+    if len(classifier.classes) < 2 and args.files:
+        found = ", ".join(map(show, classifier.classes)) or "none"
+        raise ValueError(
+            f"Classifying needs two classes or more, and there is only this: {found}. "
+            "Give a --train FILE for each class, or use --label or --label-first."
+        )
+    classifier.calibrate()
+    return reader
+
+
+def _verdicts(args: argparse.Namespace, classifier: Any) -> Iterator[dict[str, Any]]:
+    reader = reading.reader_for(args, args.files, classifier, learns=False)
+    for sequence in _sequences(args, reader, args.files):
+        x = {classifier.on: _spelled(args, sequence.symbols)}
+        chances = classifier.predict_proba_one(x)
+        best = max(chances, key=chances.get)
+        stretches = classifier.stretches(x, 3 if args.json else 1)
+        row = {"file": sequence.file, "line": sequence.line, "stream": sequence.name}
+        row |= {"class": best, "probability": chances[best]}
+        if args.json:
+            row["probabilities"] = list(chances.items())
+            row["stretches"] = [stretch._asdict() for stretch in stretches]
+        else:
+            row["decided_by"] = show_context(stretches[0].symbols) if stretches else None
+        yield row
+
+
+def _sequences(args: argparse.Namespace, reader: Any, paths: list[str]) -> Iterator[Any]:
+    from streamctx.events.recipe import TABLES
+    from streamctx.reports.gathering import gathered
+
+    recipe = reader.recipe
+    by_row = args.letters and recipe.format in (*TABLES, "lines") and not recipe.by
+    return gathered(reading.batches(reader, paths), by_row, recipe.format != "sequences")
+
+
+def _spelled(args: argparse.Namespace, symbols: list[Any]) -> Any:
+    if not args.letters:
+        return symbols
+    return "".join(str(symbol) for symbol in symbols if symbol not in (None, sc.END))
