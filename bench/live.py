@@ -78,7 +78,7 @@ def hdfs() -> tuple[Streams, ...]:
 
 
 def trained(train: Streams, **settings: Any) -> Any:
-    detector = sc.SurpriseDetector(**{"alarm_rate": 0.005, "per": "stream"} | settings)
+    detector = sc.SurpriseDetector(**{"per": "stream"} | settings)
     alarmed(detector, train)
     return detector
 

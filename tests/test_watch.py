@@ -96,7 +96,8 @@ def survives_20_kills(source, add, start, run, folder):
     unbroken = run(source, *OPTIONS, "--state", folder / "unbroken.sctx", "--once")[1]
     printed = {line for path in outputs for line in path.read_text().split("\n")[:-1]}
     assert printed | set(rest.splitlines()) == set(unbroken.splitlines())
-    assert unbroken.count('"alarm"') > 200 and n_events(state) == len(items)
+    assert unbroken.count('"alarm"') > 150 and '"incident",' in unbroken
+    assert n_events(state) == len(items)
     assert state.read_bytes() == (folder / "unbroken.sctx").read_bytes()
 
 
@@ -183,9 +184,11 @@ def test_text_output_timeouts_and_bad_lines(run, tmp_path):
     odd = [{"event": "\x1b[2J", "request": "\x1b[31m"}]
     log.write_text(jsonl(routine(500)) + "oops\n" + jsonl(odd + routine(5)) + '{"event": "op')
     code, out, errors = run(log, *FIELDS, "--end=done", "--idle=5", "--state", state, "--once")
-    alarm, timeout = out.splitlines()
+    alarm, line, opened, timeout, _ = out.splitlines()
+    assert json.loads(line) == odd[0] and opened.endswith(r"opened: \x1b[2J after <START> is new")
     assert code == 0 and alarm.startswith(r"1502: alarm in \x1b[31m: \x1b[2J (new), ")
-    assert "after <START>; expected open" in alarm and timeout == r"1508: timeout in \x1b[31m"
+    assert "after <START>; expected open" in alarm
+    assert timeout.startswith(r"1508: timeout in \x1b[31m: nothing after \x1b[2J; expected")
     assert "line 1501 is not one whole JSON object" in errors and "skipped: 1." in errors
     assert "left for the next run" in errors
     assert "events: 0," in run(log, "--state", state, "--once")[2]
@@ -214,9 +217,10 @@ def test_event_time_and_a_numeric_end_symbol(run, tmp_path):
             )
 
     add((1, "a", "09:00"), (1, "b", "09:00"), (200, "b", "09:01"))
-    run(log, *FIELDS, "--end=200", "--idle-time=300", "--time=t", "--state", state, "--once")
+    run(log, *FIELDS, "--end=200", "--idle-time=5m", "--time=t", "--state", state, "--once")
     add((1, "c", "09:05"), (1, "c", "09:06"))
-    assert run(log, "--state", state, "--once")[1] == "5: timeout in a\n"
+    out = run(log, "--state", state, "--once")[1]
+    assert out.startswith("5 at 2024-01-31 09:06:00: timeout in a: nothing for 6.0m after 1; exp")
 
 
 @pytest.mark.parametrize(

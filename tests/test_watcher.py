@@ -4,6 +4,7 @@ import json
 import math
 import random
 
+import naive_alarms
 import pytest
 from models import every_model
 
@@ -67,7 +68,8 @@ def test_an_end_symbol_is_learned_as_a_complete_stream_is():
 def test_an_idle_stream_is_a_timeout_and_no_surprise(options, position):
     pairs = [*requests(500), ("open", "hung"), *requests(20)]
     found, watcher = reports(listed(pairs), end="close", **options)
-    assert found == [Timeout(position, "hung")]
+    assert [each[:3] for each in found] == [(position, "hung", "open")]
+    assert type(found[0]) is Timeout and found[0].expected[0][0] == "work"
     assert watcher.model.open_keys == [] and watcher.counts["timeouts"] == 1
 
 
@@ -75,13 +77,13 @@ def test_streams_that_the_model_had_open_time_out_too():
     model = sc.Predictor()
     model.update("open", "old")
     found, _ = reports(listed(requests(5)), model=model, end="close", idle_time=5)
-    assert found == [Timeout(6, "old")]
+    assert [each[:2] for each in found] == [(6, "old")]
 
 
 def test_endless_keys_take_fixed_memory():
     pairs = [("open", f"key {number}") for number in range(20_000)]
     found, watcher = reports(listed(pairs, 999), model=sc.Predictor(max_size=1), idle=10**9)
-    assert len(found) > 19_000 and len(watcher.lifetimes.state()["open"]) < 1000
+    assert len(found) > 19_000 and watcher.detector.scanner.n_bytes < 2**19
 
 
 @pytest.mark.parametrize("midway, keys", [(0, ["x", "y"]), (2, ["y"]), (math.inf, [])])
@@ -167,3 +169,123 @@ def test_each_source_keeps_its_own_position(tmp_path):
         assert watcher.counts["events"] == n_events
     with pytest.raises(ValueError, match="has learned with symbol"):
         reports(FileSource(path, follow=False, symbol="k"), state)
+
+
+def timed(events, part=""):
+    """A source of (time, symbol, key), whose positions are their indices."""
+    times, symbols, keys = zip(*events)
+    return lambda after: [Events(1, range(len(keys)), symbols, keys, times, source=part)]
+
+
+def traffic(n, hung=(), seed=0):
+    """Overlapping requests, some of which stop after their first step."""
+    rng, events = random.Random(seed), []
+    for number in range(n):
+        now = 1.7e9 + number / 10
+        for step in ["open", "work", "close"][: 1 if number in hung else 3]:
+            events.append((now, step, number))
+            now += rng.expovariate(1)
+    return sorted(events)
+
+
+def timeouts_of(found):
+    return [each for each in found if isinstance(each, Timeout)]
+
+
+def test_timeouts_are_those_of_a_plain_loop():
+    rng = random.Random(0)
+    events = [(n // 3, rng.choice("aaab"), rng.randrange(60)) for n in range(3000)]
+    found, _ = reports(timed(events), end="b", idle_time=20)
+    expected = naive_alarms.timeouts([(k, t, s == "b") for t, s, k in events], 20)
+    assert [each[:2] for each in timeouts_of(found)] == expected and len(expected) > 100
+
+
+@pytest.mark.parametrize("end", [None, "close"])
+def test_with_times_alone_every_hung_request_is_reported(end):
+    hung, changes = {*range(3000, 3300), *range(5000, 19_000, 100)}, []
+    found, _ = reports(timed(traffic(20_000, hung)), end=end, on_incident=changes.append)
+    timeouts = timeouts_of(found)
+    assert {each.key for each in timeouts} == hung
+    assert {(each.symbol, each.expected[0][0], each.incident) for each in timeouts} == {
+        ("open", "work", changes[0].id)
+    }
+    assert all(10 < each.age < 200 for each in timeouts)
+    assert [each.state for each in changes[:3]] == ["open", "resolved", "open"]
+
+
+def test_streams_that_often_stop_are_soon_normal():
+    changes = []
+    found, _ = reports(timed(traffic(20_000, range(0, 20_000, 3))), on_incident=changes.append)
+    assert [each.state for each in changes if each.cause == "timeout"] == ["open", "accepted"]
+    assert max(each.key for each in timeouts_of(found)) < 5000
+
+
+@pytest.mark.parametrize("wild", [1.7e12, 0, 1.7e9 + 7200])
+@pytest.mark.parametrize("options", [{}, {"idle_time": 30}])
+def test_a_wild_time_is_reported_and_changes_no_later_report(wild, options):
+    events = traffic(6000, range(4000, 5000, 50))
+    expected, _ = reports(timed(events), end="close", **options)
+    events[9000] = wild, *events[9000][1:]
+    found, _ = reports(timed(events), end="close", **options)
+    [problem] = [each for each in found if isinstance(each, Problem)]
+    assert f"{wild:.15g}" in problem.message and len(timeouts_of(found)) == 20
+    assert [each[:3] for each in found if each is not problem and each.position != 9000] == [
+        each[:3] for each in expected
+    ]
+
+
+def test_time_that_really_jumps_is_believed():
+    days = [
+        (now + day * 86_400, s, (day, k)) for day in (0, 3, 1) for now, s, k in traffic(900, [5])
+    ]
+    found, _ = reports(timed(days), end="close", idle_time=30)
+    assert [each.key for each in timeouts_of(found)] == [(0, 5), (3, 5), (1, 5)]
+
+
+def test_a_frozen_source_reports_its_hangs(monkeypatch):
+    clock = [0.0]
+    monkeypatch.setattr("time.monotonic", lambda: clock[0])
+
+    def source(after):
+        yield from timed([*traffic(3000), (1.7e9 + 310, "open", "stuck")])(after)
+        for _ in range(30):
+            clock[0] += 10
+            yield None
+
+    found, _ = reports(source, end="close")
+    assert [(each.position, each.key) for each in timeouts_of(found)] == [(None, "stuck")]
+
+
+def test_a_part_that_is_ahead_times_out_no_other():
+    def source(after):
+        yield from timed([(0, "open", "behind")], "one")(after)
+        yield from timed([(n, "open", "ahead") for n in range(50)], "two")(after)
+        yield from timed([(1, "close", "behind")], "one")(after)
+
+    assert reports(source, end="close", idle_time=5)[0] == []
+
+
+def test_a_stream_that_goes_on_after_its_timeout_raises_no_alarm():
+    pairs = [*requests(500), ("open", "late"), *requests(20), ("work", "late"), ("close", "late")]
+    found, _ = reports(listed(pairs), end="close", idle=9)
+    assert [type(each) for each in found] == [Timeout]
+
+
+@pytest.mark.parametrize("is_replayable, n_saves", [(True, 5), (False, 30)])
+def test_saving_takes_a_small_share_of_the_time(is_replayable, n_saves, monkeypatch, tmp_path):
+    clock, saves = [0.0], []
+    monkeypatch.setattr("time.monotonic", lambda: clock[0])
+
+    def slow_save(model, path):
+        saves.append(path)
+        clock[0] += 5
+
+    def source(after):
+        for second in range(900):
+            clock[0] += 1
+            yield Event(second, "a")
+
+    monkeypatch.setattr(sc.Predictor, "save", slow_save)
+    source.is_replayable = is_replayable
+    watch(source, print, tmp_path / "state")
+    assert abs(len(saves) - n_saves) <= 1

@@ -1,4 +1,4 @@
-"""What a source gives a watcher, and what a watcher reports besides alarms."""
+"""What a source gives a watcher."""
 
 from __future__ import annotations
 
@@ -16,13 +16,6 @@ class Event(NamedTuple):
     symbol: Symbol
     key: Symbol = None
     time: float | None = None
-
-
-class Timeout(NamedTuple):
-    """A stream was closed for being idle. `position` is that of the event that showed it."""
-
-    position: Any
-    key: Symbol
 
 
 def Events(  # named as a class, since it makes one

@@ -12,18 +12,27 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from streamctx import settings
+from streamctx.alarms.detector import SurpriseDetector
+from streamctx.alarms.reports import Alarm, Incident, Timeout, WildTime
 from streamctx.events import Batch, Problem, Reader
-from streamctx.live.events import Event, Source, Timeout, batch_of
-from streamctx.live.lifetimes import Lifetimes, Run
+from streamctx.live.events import Event, Source, batch_of
+from streamctx.live.lifetimes import Lifetimes
+from streamctx.live.orders import Orders
 from streamctx.loading import load
 from streamctx.locking import lock_state
 from streamctx.models.base import Model
-from streamctx.pipeline.detector import KEYS_SHARE, Alarm, SurpriseDetector
 from streamctx.pipeline.inner import model_or_default
 from streamctx.session import Session
 from streamctx.snapshot import SnapshotError
 from streamctx.symbols import END
+from streamctx.times import seconds
 
+SAVE_EVERY = 30.0  # seconds, by default; or longer, so that saving takes no more than
+SAVING_SHARE = 0.02  # of the time
+LOOK_EVERY = 0.2  # seconds between looks for an operator's orders
+GRACE = 1.0  # seconds that a quiet source's lines may take to reach us
+
+Tell = Callable[[Incident], Any]
 Report = Callable[[Alarm | Timeout | Problem], Any]
 StatePath = str | os.PathLike[str]
 
@@ -35,6 +44,7 @@ def watch(
     report: Report,
     state: StatePath | None = None,
     model: Model | None = None,
+    on_incident: Tell | None = None,
     **options: Any,
 ) -> Watcher:
     """Run a `Watcher` under the lock on `state`. `model` is used if that file does not exist.
@@ -48,7 +58,7 @@ def watch(
         watcher = Watcher(
             load(state) if state and os.path.exists(state) else model, state, **options
         )
-        watcher.run(source, report)
+        watcher.run(source, report, on_incident=on_incident)
     return watcher
 
 
@@ -66,14 +76,16 @@ class Watcher:
     state
         The file to save it in. The caller holds its lock, as `watch` does.
     save_every
-        Seconds between saves.
+        Seconds between saves. By default 30, or as many more as keep saving to 2% of the time,
+        if the source can be replayed.
     options
         The detector's `alarm_rate`, `per`, `learn`, `warm_up` and `patience`, and those below.
         The model remembers them all.
     end
         A symbol, or a list of them, after which its stream ends.
     idle, idle_time
-        A stream times out after so many events of others, or after so much event time.
+        A stream times out after so many events of others, or after so many seconds. Without
+        either, a timeout is learned for each last symbol, if the events have times.
     midway
         A stream first seen among the source's first so many events began earlier. It may be inf.
     """
@@ -82,16 +94,22 @@ class Watcher:
         self,
         model: Model | None = None,
         state: StatePath | None = None,
-        save_every: float = 30,
+        save_every: float | None = None,
         **options: Any,
     ) -> None:
         self.model, self.state = model_or_default(model), state
-        self.save_every = settings.number("save_every", save_every)
+        self.save_every = (
+            save_every if save_every is None else settings.number("save_every", save_every)
+        )
         self.counts = dict.fromkeys(["events", "alarms", "timeouts", "skipped"], 0)
         self.session = Session(self.model)
         self._places: dict[str, list[Any]] = {}  # where to resume each, and its events so far
         self._reader: Reader | None = None
-        self._is_stopping = self._is_torn = False
+        self._is_stopping = self._is_torn = self._is_unsaved = False
+        self._quiet_since = self._last_save = self._save_seconds = self._next_look = 0.0
+        self._orders = Orders(state) if state else None
+        self._report: Report = print
+        self._on_incident: Tell | None = None
         self._source: Any = None
         self.saved_at: float | None = None
         self.unsent: deque[Any] = deque(Session(self.model).get("unsent", ()))
@@ -99,10 +117,13 @@ class Watcher:
         lifetimes = saved.get("settings", {}) | {
             name: options.pop(name) for name in _LIFETIME_SETTINGS if name in options
         }
-        self.lifetimes = Lifetimes(self.model.max_size * KEYS_SHARE, **lifetimes)
+        self.lifetimes = Lifetimes(**lifetimes)
         self.detector = SurpriseDetector(self.model, **options)  # a bad option is not damage
         if "detector" in saved:
             self._restore(saved, options)
+        idle, idle_time = self.lifetimes.idle, self.lifetimes.idle_time
+        self.detector.scanner.set_limits(idle, idle_time, finds_hangs=not (idle or idle_time))
+        self.detector.scanner.schedule()
         if self.detector.learn == "none" and not self.model.n_seen:
             raise ValueError(
                 "The model has learned nothing, so it cannot be frozen. Train it first."
@@ -115,52 +136,88 @@ class Watcher:
     def _restore(self, saved: dict[str, Any], options: dict[str, Any]) -> None:
         try:
             self.detector = SurpriseDetector.around(self.model, saved["detector"], **options)
-            self.lifetimes.restore(saved["lifetimes"])
             self.counts = {
                 name: settings.whole(name, saved["counts"][name]) for name in self.counts
             }
         except (ValueError, TypeError, LookupError, AttributeError) as error:
             raise SnapshotError(f"The model's record of watching is damaged: {error}") from error
 
-    def run(self, source: Source, report: Report, rewind: bool = False) -> None:
+    def run(
+        self, source: Source, report: Report, rewind: bool = False, on_incident: Tell | None = None
+    ) -> None:
         """Watch until the source ends, `stop` is called, or SIGTERM or Ctrl-C arrives; then save.
 
-        `report` gets each `Alarm`, `Timeout` and `Problem`. If it raises, nothing more is saved,
-        so that the next run reports the same again. `rewind` forgets the source's position.
+        `report` gets each `Alarm`, `Timeout` and `Problem`, and `on_incident` gets an `Incident`
+        at each change of its state. If one raises, nothing more is saved, so that the next run
+        reports the same again. `rewind` forgets the source's position.
         """
         if self._is_torn:
             raise ValueError("This watcher failed amid some events. Load its state into a new one.")
-        name = str(getattr(source, "name", ""))
-        places = self.session.positions() | self._places
-        resume, n_before = places.get(name, (None, 0))
-        if hasattr(source, "find"):
-            resume = source.find({name: place[0] for name, place in places.items()})
-        self._source = source
-        place = self._places[name] = [None, 0] if rewind or resume is None else [resume, n_before]
-        recipe, is_frozen = getattr(source, "recipe", None), self.detector.learn == "none"
-        self._reader = None if recipe is None else self.session.reader_for(recipe, is_frozen)
-        self.lifetimes.adopt(self.model.open_keys, place[1])
-        items, due, is_unsaved = iter(source(place[0])), time.monotonic() + self.save_every, False
+        self._report, self._on_incident = report, on_incident
+        place = self._begin(source, rewind)
+        items = iter(source(place[0]))
         with self._stopped_by_signals():
             try:
+                self._obey()
                 for item in items:
-                    if isinstance(item, Problem):
-                        self._report(item, report)
-                    elif item is not None:
-                        self._take(
-                            batch_of(item) if isinstance(item, Event) else item, place, report
-                        )
-                        is_unsaved = True
+                    if item is None:
+                        self._wait(time.monotonic() - self._quiet_since - GRACE)
+                    elif isinstance(item, Problem):
+                        self._tell(item)
+                    else:
+                        self._take(batch_of(item) if isinstance(item, Event) else item, place)
                     if self._is_stopping:
                         break
-                    if is_unsaved and time.monotonic() >= due:
-                        self.save()
-                        due, is_unsaved = time.monotonic() + self.save_every, False
+                    self._attend()
+                else:
+                    self._wait(0)  # a part of the source that ended early holds nothing back now
             finally:
                 self._is_stopping = False
                 if not self._is_torn:
                     self.save()
                 getattr(items, "close", lambda: None)()
+
+    def _begin(self, source: Any, rewind: bool) -> list[Any]:
+        """Returns the source's place: where to resume it, and its events so far."""
+        name = str(getattr(source, "name", ""))
+        places = self.session.positions() | self._places
+        resume, n_before = places.get(name, (None, 0))
+        if hasattr(source, "find"):
+            resume = source.find({name: place[0] for name, place in places.items()})
+        self._reader = None
+        if (recipe := getattr(source, "recipe", None)) is not None:
+            if (kept := self.session.in_saved_format(recipe)) is not recipe:
+                source.recipe = kept
+            self._reader = self.session.reader_for(kept, self.detector.learn == "none")
+        self.detector.scanner.forget_parts(are_gone=[name] != list(places)[-1:])
+        self._source = source
+        self._quiet_since = self._last_save = time.monotonic()
+        self._places[name] = [None, 0] if rewind or resume is None else [resume, n_before]
+        return self._places[name]
+
+    def _attend(self) -> None:
+        """What is due between batches."""
+        now = time.monotonic()
+        if now >= self._next_look:
+            self._next_look = now + LOOK_EVERY
+            self._obey()
+        if self._is_unsaved and now >= self._last_save + self._save_interval():
+            self.save()
+
+    def _save_interval(self) -> float:
+        if self.save_every is not None:
+            return self.save_every
+        if not getattr(self._source, "is_replayable", True):
+            return SAVE_EVERY
+        return max(SAVE_EVERY, self._save_seconds / SAVING_SHARE)
+
+    def _obey(self) -> None:
+        """Carry out what `streamctx incidents` has asked for."""
+        for order in self._orders.waiting() if self._orders else ():
+            with self._orders.carried_out(order, self.detector) as has_changed:  # type: ignore[union-attr]
+                self._wait(-1)
+                if has_changed:
+                    self.save()
 
     def stop(self) -> None:
         """Make `run` return once it has finished the events in hand. Any thread may call it."""
@@ -174,6 +231,7 @@ class Watcher:
         """
         if self._is_torn:
             raise ValueError("A watcher cannot be saved amid some events, as from its report.")
+        started = self._last_save = time.monotonic()
         if not self.counts["events"]:
             return
         if self._reader:
@@ -182,7 +240,6 @@ class Watcher:
             self.session.keep_position(name, *place)
         record = {
             "settings": self.lifetimes.settings(),
-            "lifetimes": self.lifetimes.state(),
             "detector": self.detector.own_state(),
             "counts": self.counts.copy(),
         }
@@ -193,45 +250,91 @@ class Watcher:
             self.saved_at = time.time()
             if hasattr(self._source, "saved"):
                 self._source.saved(self._places[self._source.name][0])
+        self._is_unsaved = False
+        self._last_save = time.monotonic()
+        self._save_seconds = self._last_save - started
 
-    def _take(self, events: Batch, place: list[Any], report: Report) -> None:
-        if not isinstance(events, Batch):
-            raise TypeError(f"A source must yield Event or Events, not {type(events).__name__}.")
-        self._is_torn = True
-        if self._reader:
-            events = self._reader.staged(events)
-        errors = self.detector.refusals(events.symbols, events.keys)
-        for problem in events.problems:
-            self._report(problem, report)
+    def _take(self, batch: Batch, place: list[Any]) -> None:
+        if not isinstance(batch, Batch):
+            raise TypeError(f"A source must yield Event or Events, not {type(batch).__name__}.")
+        is_log = (
+            self._reader and self._reader.recipe.format == "log"
+        )  # its first lines may lack one
+        if self.lifetimes.idle_time and batch.times is None and len(batch) and not is_log:
+            raise ValueError("Idleness in event time needs the events' times: see --time.")
+        with self._reporting():
+            batch = self._usable(self._reader.staged(batch) if self._reader else batch)
+            run = self.lifetimes.ended(batch)
+            n_midway = self.lifetimes.midway - place[1]
+            n_midway = int(run.origins.searchsorted(n_midway)) if n_midway > 0 else 0
+            latest = None
+            for item in self.detector.scanner.scan(
+                *run[:3], n_midway, batch.source_of(0) if batch else ""
+            ):
+                index = None if item.position is None else int(run.origins[item.position])
+                # An event raises one alarm at most, though its END may surprise too.
+                if type(item) is Alarm and item.symbol is END and latest == (index, item.key):
+                    continue
+                if type(item) is Alarm:
+                    latest = index, item.key
+                self._tell(item if index is None else self._placed(item, batch, index))
+            self.counts["events"] += len(batch)
+            place[:] = batch.resume, place[1] + len(batch)
+        self._is_unsaved = True
+        self._quiet_since = time.monotonic()
+
+    def _usable(self, batch: Batch) -> Batch:
+        """Report what the source could not read and what the model would refuse, and skip it."""
+        errors = self.detector.refusals(batch.symbols, batch.keys)
+        for problem in batch.problems:
+            self._tell(problem)
         for index, error in errors.items():
-            position = events.positions[index]
-            self._report(Problem(position, f"Skipped position {position}: {error}"), report)
-        events = events.without(errors) if errors else events
-        for step in self.lifetimes.cut(events, place[1]):
-            if isinstance(step, Timeout):
-                self.detector.close(step.key)
-                self._report(step, report)
-            else:
-                for alarm in self._alarms(step, events):
-                    self._report(alarm, report)
-        self.counts["events"] += len(events.symbols)
-        place[:] = events.resume, place[1] + len(events.symbols)
-        self._is_torn = False
+            position = batch.positions[index]
+            self._tell(Problem(position, f"Skipped position {position}: {error}"))
+        return batch.without(errors) if errors else batch
 
-    def _alarms(self, run: Run, events: Batch) -> Iterator[Alarm]:
-        """An event raises one alarm at most, though both its symbol and its END may surprise."""
-        latest = None
-        for alarm in self.detector.scan(run.symbols, run.keys):
-            if (index := run.origins[alarm.position]) != latest:
-                latest, line = index, events.lines[index] if events.lines else None
-                yield alarm._replace(position=events.positions[index], line=line)
+    def _placed(self, item: Any, batch: Batch, index: int) -> Any:
+        """A report with its event's position, and its line and time where it has room for them."""
+        position = batch.positions[index]
+        text = None if batch.texts is None else batch.texts[index]
+        if type(item) is WildTime:
+            message = f"Ignored the time {item.time:.15g}, just before position {position}"
+            return Problem(None, f"{message}: it is far from the times around it.")
+        if type(item) is Alarm:
+            line = None if batch.lines is None else int(batch.lines[index])
+            if item.time is None and batch.times is not None and batch.times[index] is not None:
+                item = item._replace(time=seconds(batch.times[index]))
+            item = item._replace(line=line, text=text)
+        elif type(item) is Incident and item.state == "open" and item.cause != "timeout":
+            item = item._replace(text=self.detector.scanner.incidents.quote(item.id, text))
+        return item._replace(position=position)
 
-    def _report(self, item: Alarm | Timeout | Problem, report: Report) -> None:
+    def _wait(self, quiet: float) -> None:
+        """Report the operator's changes, and what has hung after so many seconds of quiet."""
+        scanner = self.detector.scanner
+        with self._reporting():
+            for item in (*scanner.take_changes(), *(scanner.wait(quiet) if quiet >= 0 else ())):
+                self._tell(item)
+                self._is_unsaved = True
+
+    @contextlib.contextmanager
+    def _reporting(self) -> Iterator[None]:
+        """Until all is reported, the state is not fit to be saved."""
+        with self.detector.locked():
+            self._is_torn = True
+            yield
+            self._is_torn = False
+
+    def _tell(self, item: Any) -> None:
+        if isinstance(item, Incident):
+            if self._on_incident:
+                self._on_incident(item)
+            return
         if not isinstance(item, Problem):
             self.counts["alarms" if isinstance(item, Alarm) else "timeouts"] += 1
         elif item.position is not None:
             self.counts["skipped"] += 1
-        report(item)
+        self._report(item)
 
     @contextlib.contextmanager
     def _stopped_by_signals(self) -> Iterator[None]:

@@ -1,6 +1,7 @@
-"""Follow a live source, and print an alarm for each event that is too surprising.
+"""Follow a live source, and report what is out of the ordinary.
 
 examples:
+  streamctx watch app.log --state app.sctx
   streamctx watch app.jsonl --symbol event --by request --end done --state app.sctx
   tail -F app.log | streamctx watch - --state app.sctx --json
   streamctx watch redis://localhost/orders --symbol step --by order --idle 100000 --per stream
@@ -15,16 +16,15 @@ import itertools
 import json
 import math
 import os
-import sys
+import re
 from dataclasses import replace
 from typing import Any
 
-from streamctx.cli import arguments, modelling, notifying, output, reading, sources
-from streamctx.text import show, show_context
+from streamctx.cli import alarming, arguments, modelling, notifying, output, reading, sources
 
 _ALARM_SETTINGS = "alarm_rate", "per", "learn", "warm_up", "patience"
 _SETTINGS = *_ALARM_SETTINGS, "idle", "idle_time", "midway", "save_every"
-_CONTEXT_SHOWN = 8  # symbols
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +32,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     sources.add_options(parser)
     notifying.add_options(parser)
     add("--state", help="the model's file, to resume from and to save in")
-    add("--save-every", type=float, metavar="SECONDS", help="between saves (default: 30)")
+    add(
+        "--save-every",
+        type=_span,
+        metavar="SECONDS",
+        help="between saves (default: 30, or longer for a large state)",
+    )
     add("--rewind", action="store_true", help="read the source again from its start")
     add = parser.add_argument_group("alarms (a state file remembers these)").add_argument
     add("--alarm-rate", type=arguments.share, metavar="SHARE", help="such as 0.1%% (the default)")
@@ -40,15 +45,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--learn",
         choices=["normal", "all", "none"],
-        help="normal (the default) does not learn what raises alarms, until they prove lasting",
+        help="normal (the default) learns no fault until its incident is accepted",
     )
     count: dict[str, Any] = {"type": arguments.positive, "metavar": "N"}
     add("--warm-up", **count, help="events or streams before the first alarm (default: 200)")
-    add("--patience", **count, help="alarms in a flood that make a change lasting (default: 50)")
+    add("--patience", **count, help="open incidents before further ones are merged (default: 50)")
     add = parser.add_argument_group("streams (a state file remembers these)").add_argument
     add("--end", action="append", metavar="SYMBOL", help="a stream ends after it; may be repeated")
     add("--idle", type=int, metavar="N", help="close a stream after N events of others; 0: never")
-    add("--idle-time", type=float, metavar="SPAN", help="the same in --time's unit, or seconds")
+    add("--idle-time", type=_span, metavar="SPAN", help="the same after 90s, 5m or 2h; 0: learn it")
     add(
         "--midway",
         type=_count_or_all,
@@ -57,6 +62,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     reading.add_options(parser, whole_files=False)
     modelling.add_options(parser)
+
+
+def _span(text: str) -> float:
+    match = re.fullmatch(r"([\d.]+(?:e[+-]?\d+)?) ?(ms|[smhd]|)", text.strip().lower())
+    with contextlib.suppress(ValueError):
+        if match:
+            return float(match[1]) * _UNITS.get(match[2], 1)
+    raise argparse.ArgumentTypeError(f"needs a span such as 90s, 5m or 2h, not {text!r}")
 
 
 def _count_or_all(text: str) -> float:
@@ -81,8 +94,9 @@ def run(args: argparse.Namespace) -> None:
             raise ValueError("--per stream needs streams that finish: give --end or --idle.")
         source = sources.open_source(args, replace(recipe, time=_time_column(watcher, recipe)))
         before = watcher.counts.copy()
-        with notifying.outputs(args, watcher, source):
-            watcher.run(source, lambda item: _print(item, args.json), args.rewind)
+        with notifying.outputs(args, watcher, source) as notify:
+            printer = alarming.Printer(args.json, notify)
+            watcher.run(source, printer.report, args.rewind, printer.incident)
     _sum_up(watcher, before)
 
 
@@ -114,40 +128,11 @@ def _meanings(text: str, columns: tuple[str, ...]) -> list[Any]:
 
 
 def _time_column(watcher: Any, recipe: Any) -> str | None:
-    if recipe.time or not watcher.lifetimes.idle_time:
+    if recipe.time or recipe.format == "log" or not watcher.lifetimes.idle_time:
         return recipe.time
     if not recipe.order_by:
         raise ValueError("--idle-time needs --time, the column that holds the events' times.")
     return recipe.order_by
-
-
-def _print(item: Any, as_json: bool) -> None:
-    from streamctx.live import Problem
-
-    if isinstance(item, Problem):
-        output.note(item.message)
-        return
-    kind = type(item).__name__.lower()
-    if as_json:
-        output.print_json({"kind": kind} | item._asdict())
-    else:
-        stream = "" if item.key is None else f" in {show(item.key)}"
-        line = getattr(item, "line", None)
-        place = (
-            f"{item.position} (line {line})" if line and line != item.position else item.position
-        )
-        print(f"{place}: {kind}{stream}{_reason(item) if kind == 'alarm' else ''}")
-    sys.stdout.flush()  # before any snapshot takes it as delivered
-
-
-def _reason(alarm: Any) -> str:
-    context = "... " * (len(alarm.context) > _CONTEXT_SHOWN)
-    context += show_context(alarm.context[-_CONTEXT_SHOWN:])
-    expected = ", ".join(f"{show(symbol)} {chance:.1%}" for symbol, chance in alarm.expected)
-    new = " (new)" * alarm.new
-    return (
-        f": {show(alarm.symbol)}{new}, {alarm.bits:.1f} bits after {context}; expected {expected}"
-    )
 
 
 def _sum_up(watcher: Any, before: dict[str, int]) -> None:
@@ -155,6 +140,8 @@ def _sum_up(watcher: Any, before: dict[str, int]) -> None:
     if counts["skipped"] and not watcher.counts["events"]:
         raise ValueError("Every line was bad, so nothing was saved. Check --symbol and --by.")
     summary = ", ".join(f"{name}: {count:,}" for name, count in counts.items())
+    if ids := [str(each.id) for each in watcher.detector.incidents if each.state == "open"]:
+        summary += f". Incidents still open: {', '.join(ids)}"
     bits, detector = watcher.detector.threshold, watcher.detector
     warming = f"Still warming up: alarms begin after {detector.warm_up:,} {detector.per}s."
     output.note(f"{summary}. {f'Threshold: {bits:.1f} bits.' if bits < math.inf else warming}")

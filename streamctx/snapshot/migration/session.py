@@ -22,7 +22,7 @@ def upgrade(model: dict[str, Any]) -> dict[str, Any]:
         time = watch.pop("time", None)
         if time and "reading" in attachments:
             attachments["reading"]["recipe"]["time"] = time
-        attachments["watch"] = watch | {"detector": detector.upgrade(watch["detector"])}
+        attachments["watch"] = detector.upgrade_watch(watch)
     return model | {"metadata": metadata, "attachments": attachments}
 
 

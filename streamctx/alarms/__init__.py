@@ -1,0 +1,1 @@
+"""Alarms and incidents. docs/live.md tells the rules; `judge` applies them."""
