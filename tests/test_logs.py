@@ -220,6 +220,16 @@ def test_a_notice_when_nearly_every_symbol_is_new(log, capsys, command):
     assert err.count("Nearly every symbol is new") == 1 and "--format log" in err
 
 
+@pytest.mark.parametrize("options", [[], ["--by-pattern", r"request (\d)"], ["--model", "markov"]])
+def test_a_log_is_learned_in_shards_as_in_one_pass(log, capsys, options):
+    found = []
+    for jobs in "12":
+        assert main(["learn", log, "--jobs", jobs, "--json", *options]) == 0
+        facts = json.loads(capsys.readouterr().out)
+        found.append((facts["symbols"], facts["alphabet"]))
+    assert found == [(1200, 4)] * 2
+
+
 def test_real_logs_are_grouped_as_labelled(shared):
     scores = []
     for path in (shared / "data" / "logs").glob("*.log.gz"):

@@ -50,7 +50,7 @@ _BINARY = [
     (rb".\xa6format\xa9streamctx", "a streamctx state file", "Name it with --state"),
 ]
 _TEXT = [
-    (rb"(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)*<log[ >]", "an XES log", "Use --format xes"),
+    (rb"(<\?xml[^>]*>\s*)?(?><!--.*?-->\s*)*<log[ >]", "an XES log", "Use --format xes"),
     (rb"(?i:<!doctype html|<html[ >])", "a web page", "Save its text"),
     (rb"<\?xml ", "an XML document", _EXPORT),
     (rb"@HD\t|@SQ\t", "a SAM file", _TO_FASTA),

@@ -132,6 +132,8 @@ class Reader:
                 batch.opens = name
             batch.source = name
             batch.texts = None  # only a watcher shows them
+            if self.recipe.format == "log" and not self.recipe.has_keys:
+                batch.times = None  # one endless stream has no durations for a model to learn
             is_first = False
             has_symbols = has_symbols or not all(map(is_gap, batch.symbols))
             yield batch
