@@ -56,7 +56,8 @@ class LineParser:
         encoding, bad = self.recipe.encoding, []
         data = data.removesuffix(b"\n")
         try:
-            lines = tidy(data.decode(encoding, self.errors)).replace("\r\n", "\n").split("\n")
+            text = tidy(data.decode(encoding, self.errors))
+            lines = (text.replace("\r\n", "\n") if "\r" in text else text).split("\n")
         except UnicodeError:
             lines = []
             for number, line in enumerate(data.split(b"\n"), first):

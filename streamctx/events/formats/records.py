@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import json
+import operator
 import re
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -46,6 +48,8 @@ def _pairs(line: str) -> dict[str, str]:
 def json_cells(
     lines: list[str], first: int, wanted: Sequence[str], optional: Container[str] = ()
 ) -> Cells:
+    if wanted and (columns := _plain_columns(lines, wanted)):
+        return Cells(columns, range(first, first + len(lines)), {}, lines)
     try:
         cells = record_cells(
             list(map(_decode, lines)), range(first, first + len(lines)), wanted, optional
@@ -53,6 +57,24 @@ def json_cells(
     except (msgspec.MsgspecError, RecursionError):
         cells = _careful_cells(lines, first, wanted, optional)
     return _with_texts(cells, lines, first)
+
+
+def _plain_columns(lines: list[str], wanted: Sequence[str]) -> list[list[Any]] | None:
+    """The usual case at full speed: each line has every name as it stands, and no more is built."""
+    names = tuple(dict.fromkeys(wanted))
+    try:
+        rows = list(map(_decoder(names), lines))
+    except (ValueError, msgspec.MsgspecError, RecursionError):
+        return None
+    return [list(map(operator.attrgetter(f"f{names.index(name)}"), rows)) for name in wanted]
+
+
+@functools.lru_cache(16)
+def _decoder(names: tuple[str, ...]) -> Callable[[str], Any]:
+    """It gives objects whose attributes f0, f1 and so on are those fields."""
+    renamed = {f"f{place}": name for place, name in enumerate(names)}
+    row = msgspec.defstruct("Row", list(renamed), rename=renamed, gc=False)
+    return msgspec.json.Decoder(row).decode
 
 
 def _with_texts(cells: Cells, lines: list[str], first: int) -> Cells:
