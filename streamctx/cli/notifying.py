@@ -53,7 +53,9 @@ def outputs(args: argparse.Namespace, watcher: Any, source: Any) -> Iterator[Not
 
         def notify(record: Mapping[str, Any], text: str) -> None:
             if webhook:
-                webhook.post(output.jsonable(record), text)
+                webhook.post(
+                    output.jsonable({**record, "source": source.title}), f"{source.title}: {text}"
+                )
 
         yield notify
 

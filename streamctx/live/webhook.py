@@ -45,9 +45,13 @@ class Webhook:
         threading.Thread(target=self._deliver, name="webhook", daemon=True).start()
 
     def post(self, record: Mapping[str, Any], text: str) -> None:
-        """Queue a notice. `record` holds JSON's types only."""
+        """Queue a notice. `record` holds JSON's types only.
+
+        Chat programs show `text`, so the record's own, which is raw, goes as `log_text`.
+        """
+        fields = {("log_text" if name == "text" else name): record[name] for name in record}
         slack = {"mrkdwn": False, "parse": "none", "unfurl_links": False, "unfurl_media": False}
-        body = json.dumps({"text": inert(_clipped(text)), **slack, **_clipped(dict(record))})
+        body = json.dumps(_clipped(fields) | slack | {"text": inert(_clipped(text))})
         with self._changed:
             if len(self.unsent) >= MAX_UNSENT:
                 self.unsent.popleft()
