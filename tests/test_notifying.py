@@ -139,12 +139,12 @@ def test_metrics_are_on_loopback_by_default_and_a_taken_port_is_named(log, capsy
 
 def test_a_huge_line_and_junk_make_small_notices(log, capsys):
     with open(log, "ab") as stream:
-        for size in (1 << 24) - 100, (1 << 24) + 100:
-            stream.write(b"2024-01-31 09:00:00 ERROR " + b"word " * (size // 5) + b"\n")
+        stream.write(b"2024-01-31 09:00:00 ERROR " + b"word " * 4_000_000 + b"\n")
         stream.write(random.Random(0).randbytes(50_000) + b"\n")
     with Receiver() as receiver:
         assert main(["watch", str(log), "--once", "--webhook", receiver.url]) == 0
-    assert "is longer than the limit" in capsys.readouterr().err
+    assert "skipped: 0" in capsys.readouterr().err
+    assert "ERROR word word" in "".join(each["text"] for each in receiver.accepted)
     assert (
         len(receiver.accepted) > 4
         and max(len(json.dumps(each)) for each in receiver.accepted) < 50_000

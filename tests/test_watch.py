@@ -293,3 +293,21 @@ def test_no_error_shows_a_password(server, run, monkeypatch):
     monkeypatch.setitem(os.environ, "REDISCLI_AUTH", PASSWORD)
     server.add(routine(1))
     assert "events: 3," in run(f"redis://{place}/0/events", *FIELDS, "--once")[2]
+
+
+def test_a_partition_that_is_ahead_times_out_no_stream_of_another(run):
+    def timed(name, start, step):
+        events = [(f"{name}{r}", e) for r in range(4000) for e in ("open", "work", "done")]
+        rows = (
+            {"request": r, "event": e, "t": start + i * step} for i, (r, e) in enumerate(events)
+        )
+        return list(map(json.dumps, rows))
+
+    with Cluster() as cluster:
+        slow, fast = timed("s", 1.7e9, 1), timed("f", 1.7e9 + 50_000, 2)
+        for start in range(0, 12_000, 1000):  # each lot ends amid a stream
+            cluster.add(slow[start:][:1000], partition=0)
+            cluster.add(fast[start:][:1000], partition=1)
+        options = "--end=done", "--time=t", "--idle-time=10s", "--once"
+        code, out, errors = run(cluster.url, *FIELDS, *options)
+    assert (code, out) == (0, "") and "events: 24,000" in errors and "Ignored" not in errors

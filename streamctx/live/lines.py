@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from streamctx.events import MAX_LINE, Batch, LineParser, Problem, Recipe, line_parser, recipe_for
+from streamctx.events.files import BLOCK
 from streamctx.events.recipe import format_by_name
 
 
@@ -71,13 +72,16 @@ class Lines:
         return lines
 
     def take(self, data: bytes) -> Batch:
-        """The events of the lines that `data` completes. It is shorter than MAX_LINE."""
+        """The events of the lines that `data` completes. It is at most a BLOCK long."""
         if b"\0" in data:  # a hole, which truncation or a crash left before a line
             data = re.sub(b"\n\0+", b"\n", data if self.held else data.lstrip(b"\0"))
         if not self.n_lines and (self.held[:2] + data[:2]).startswith(b"\x1f\x8b"):
             raise ValueError(f"{self._title} is gzipped. Pipe it through zcat.")
         end = data.rfind(b"\n") + 1
         first_end = data.find(b"\n") if end else len(data)
+        if self._source.recipe.format == "log" and len(self.held) + first_end > BLOCK:
+            self.held = (self.held + data[:first_end])[:BLOCK]  # its template needs no more
+            return self.take(data[first_end:]) if end else empty(self._title)
         if len(self.held) + first_end > MAX_LINE:
             self.held = b""
             self._is_too_long = True
