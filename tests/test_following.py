@@ -275,6 +275,19 @@ def test_an_unusual_name_is_learned_from_the_file_that_was_being_read(log):
     log.check()
 
 
+def test_numbered_logs_that_share_an_archive_stay_apart(restarts, tmp_path):
+    (tmp_path / "archive").mkdir()
+    log, other = (Log(tmp_path / "logs" / f"worker-{n}.log", restarts) for n in (1, 2))
+    other.n = 1000
+    for _ in range(3):
+        log.write(5)
+        log.read()
+        for each in log, other:
+            each.write(5)
+            each.logrotate("olddir ../archive")
+    log.check()
+
+
 def test_a_far_folder_is_named(restarts, tmp_path):
     far = tmp_path / "far/away"
     far.mkdir(parents=True)

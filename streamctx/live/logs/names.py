@@ -58,7 +58,15 @@ class Names:
             self.habits = [*self.habits, self._habit(path)][-8:]
 
     def _habit(self, path: Path) -> list[str]:
-        return [os.path.relpath(path.parent, self._log.parent), _shape(path.name)]
+        return [os.path.relpath(path.parent, self._log.parent), self._shape(path.name)]
+
+    def _shape(self, name: str) -> str:
+        """Numbers are masked, but not those of the log's own name, as in worker-1.log."""
+        stem = self._log.stem if name.startswith(self._log.stem) else ""
+        return stem + re.sub(r"\d+", "#", _unpacked(name).removeprefix(stem))
+
+    def _has_shape(self, shape: str, name: str) -> bool:
+        return self._shape(name) == shape
 
     def is_learned(self, path: Path) -> bool:
         return self._habit(path) in self.habits
@@ -70,7 +78,7 @@ class Names:
         found = _files(folders, lambda name: not logs.isdisjoint(originals(name)))
         for folder, shape in self.habits:
             home = Path(os.path.normpath(self._log.parent / folder))
-            found += _files([home], functools.partial(_has_shape, shape))
+            found += _files([home], functools.partial(self._has_shape, shape))
         return self._distinct(found)
 
     def strays(self, inode: int) -> list[File]:
@@ -109,14 +117,6 @@ class Names:
 def _unpacked(name: str) -> str:
     stem, suffix = os.path.splitext(name)
     return stem if suffix in UNPACKERS else name
-
-
-def _shape(name: str) -> str:
-    return re.sub(r"\d+", "#", _unpacked(name))
-
-
-def _has_shape(shape: str, name: str) -> bool:
-    return _shape(name) == shape
 
 
 def _entries(folder: Path) -> Iterator[os.DirEntry[str]]:
