@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import math
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +14,12 @@ import streamctx as sc
 from bench import common
 
 SOURCE = {(1,): 1.0, (1, 0): 0.3, (1, 0, 0): 0.2, (0, 0, 0): 0.25}  # P(0) after each context
+RIVALS = {
+    "loo, the default": {},
+    "bic": {"criterion": "bic"},
+    'bic, cost="df"': {"cost": "df"},
+    "prequential": {"criterion": "prequential"},
+}
 
 
 def fitted(symbols, **settings):
@@ -31,6 +36,20 @@ def source_sample(rng, n):
     return symbols[3:]
 
 
+def held_out(genesis, tree6):
+    samples = {
+        "fifa, the first 125,000": common.ended("fifa.txt")[:125_000],
+        "Genesis": genesis,
+        "Sepsis": common.ended("sepsis.txt"),
+        "tree6": tree6 + common.read("tree6_test.txt").decode(),
+        "Noise, 100 symbols": np.random.default_rng(0).integers(100, size=50_000),
+    }
+    for name, symbols in samples.items():
+        cut = len(tree6) if name == "tree6" else int(0.8 * len(symbols))
+        models = (fitted(symbols[:cut], **settings) for settings in RIVALS.values())
+        yield name, *(f"{m.score(symbols[cut:]).mean():.4f} ({len(m.tree):,})" for m in models)
+
+
 def accuracy(train, genesis, tree6):
     champion = fitted(train, max_depth=30, n_contexts=3000).tree
     yield (
@@ -41,14 +60,14 @@ def accuracy(train, genesis, tree6):
     online.update_many(tree6)
     truth = json.loads(common.read("tree6_truth.json"))["oracle_bits_test"]
     excess = online.score(common.read("tree6_test.txt").decode()).mean() - truth
-    yield "tree6, bic online, bits over the true model on the test part", f"{excess:.5f}"
-    for criterion in "bic", "mdl", "kt", "smc", "prequential", "context", "psa":
+    yield "tree6, default, online, bits over the true model on the test part", f"{excess:.5f}"
+    for criterion in "loo", "bic", "aic", "mdl", "kt", "smc", "prequential", "context", "psa":
         bits = sc.ContextTree(criterion=criterion).update_many(genesis).mean()
         yield f"Genesis alone, online, {criterion} (bits)", f"{bits:.3f}"
-    for criterion in "bic", "prequential":
+    for criterion in "loo", "bic", "prequential":
         bits = fitted(train, criterion=criterion).update_many(genesis).mean()
         yield f"Genesis after the rest of the Bible, online, {criterion} (bits)", f"{bits:.3f}"
-    found = {"bic": 0, "smc": 0}
+    found = {"loo": 0, "bic": 0, "smc": 0}
     for seed in range(50):
         symbols = source_sample(np.random.default_rng(seed), 10_006)
         for criterion in found:
@@ -59,15 +78,15 @@ def accuracy(train, genesis, tree6):
         yield f"{{1, 10, 100, 000}} found in 50 samples of 10,000, {criterion}", times
 
 
-def beside_vlmc(name, text, depth):
+def beside_vlmc(name, text, depth, runs):
     letters, codes = np.unique(np.frombuffer(text.encode(), np.uint8), return_inverse=True)
     rows = [codes.tolist()]
     ours, theirs = common.medians(
         {
-            "ours": lambda: fitted(text, max_depth=depth),
+            "ours": lambda: fitted(text, max_depth=depth, criterion="bic"),
             "vlmc": lambda: vlmc.VLMC(len(letters), max_depth=depth, method="bic").fit(rows),
         },
-        runs=3,
+        runs=runs,
     ).values()
     return (
         f"BIC tree of {name}, depth {depth}",
@@ -76,33 +95,9 @@ def beside_vlmc(name, text, depth):
     )
 
 
-def pruning_share(n):
-    class Timed(sc.ContextTree):
-        spent = 0.0
-
-        def _maintain(self):
-            start = time.process_time()
-            super()._maintain()
-            self.spent += time.process_time() - start
-
-    # A fresh sample of the order-6 chain that tree6 is.
-    symbols = "".join(fitted(common.read("tree6_train.txt").decode()).sample(n, seed=0))
-    runs = []
-    for _ in range(3):
-        model, start = Timed(), time.process_time()
-        model.update_many(symbols)
-        runs.append((time.process_time() - start, model.spent))
-    total, spent = sorted(runs)[1]
-    return (
-        f"`update_many` with bic, {n:,} symbols",
-        f"{total:.2f}",
-        f"{spent / total:.0%} of it is pruning",
-    )
-
-
 def speed(bible, tree6):
-    yield beside_vlmc("tree6", tree6, 10)
-    yield beside_vlmc("the Bible", bible, 8)
+    yield beside_vlmc("tree6", tree6, 10, 5)
+    yield beside_vlmc("the Bible's first million", bible[:1_000_000], 8, 1)
 
     def count():
         counted[:] = [sc.MarkovChain(30)]
@@ -110,7 +105,7 @@ def speed(bible, tree6):
 
     counted = []
     counting, path = common.medians(
-        {"count": count, "path": lambda: counted[0].champions()}, 3
+        {"count": count, "path": lambda: counted[0].champions()}, 1
     ).values()
     yield (
         "All champions of the Bible, depth 30",
@@ -125,13 +120,15 @@ def speed(bible, tree6):
     }
     for name, seconds in common.medians(jobs).items():
         yield f"{name} of folha, depth 4", f"{seconds:.4f}", ""
-    yield from map(pruning_share, (100_000, 10_000_000))
+    jobs = {c: lambda c=c: sc.ContextTree(criterion=c).update_many(tree6) for c in ("loo", "bic")}
+    loo, bic = common.medians(jobs, 3).values()
+    yield "`update_many` of tree6 with loo", f"{loo:.2f}", f"{loo / bic:.2f} times bic's"
 
 
 def draw(genesis):
     """The pictures in the docs."""
     images = Path(__file__).parents[1] / "docs" / "images"
-    fitted(common.ended("sepsis.txt"), cost="df").tree.draw(24).savefig(images / "tree.png")
+    fitted(common.ended("sepsis.txt")).tree.draw(24).savefig(images / "tree.png")
     fitted(genesis, criterion="prequential").champions().plot(genesis).savefig(images / "path.png")
 
 
@@ -140,6 +137,8 @@ if __name__ == "__main__":
     if "--plot" in sys.argv:
         raise SystemExit(draw(genesis))
     tree6 = common.read("tree6_train.txt").decode()
+    header = ["Bits held out (leaves)", *RIVALS]
+    common.print_table("Criteria", header, held_out(genesis, tree6))
     common.print_table("Accuracy of trees", ["Test", "Result"], accuracy(train, genesis, tree6))
     common.print_table(
         "Speed of trees", ["Job", "Seconds", "Compared"], speed(train + genesis, tree6)

@@ -107,8 +107,16 @@ def test_all_classes_share_one_cap(model):
 @each_memory
 def test_symbols_that_no_class_knows_favour_none(model):
     classifier = taught(["abab" * 50, "cdcd"], "xy", model=model)
-    few, many = (classifier.predict_proba_one({"sequence": "?" * n}) for n in (2, 40))
+    few, many = (classifier.predict_proba_one({"sequence": "?" * n}) for n in (5, 40))
     assert many == approx(few, abs=0.01)
+
+
+@each_memory
+def test_a_fragment_is_not_taken_for_the_class_of_short_sequences(model):
+    samples = ["ab" * 5, "abc" + "ab" * 200 + "c"] * 20
+    classifier = taught(samples, ["short", "long"] * 20, model=model)
+    assert classifier.predict_one({"sequence": "ab" * 5}) == "short"
+    assert classifier.predict_one({"sequence": "ba" * 3 + "b"}) == "long"
 
 
 @each_memory
@@ -180,8 +188,8 @@ FILES = {
         "new.csv --train old.csv --symbol text --label kind --letters",
     ),
     "label first": (
-        {"old.tsv": f"up\t{UP}\ndown\t{DOWN}\n", "new.txt": "dcbadcba\n"},
-        "new.txt --train old.tsv --format sequences --label-first --letters",
+        {"old.tsv": f"up\t{UP.upper()}\ndown\t{DOWN.upper()}\n", "new.faa": ">1\nDCBADCBA\n"},
+        "new.faa --train old.tsv --format sequences --label-first --letters",
     ),
 }
 

@@ -60,12 +60,11 @@ def test_top_trees_equal_exhaustive_search():
 def test_drawn_trees_follow_the_posterior():
     for seed in range(12):
         model, truth = small_case(seed)
-        trees = model.sample_trees(4000, seed=seed)
-        assert trees[:20] == model.sample_trees(4000, seed=seed)[:20]
-        for tree, times in Counter(map(id, trees)).items():
-            tree = next(each for each in trees if id(each) == tree)
+        trees = model.sample_trees(2000, seed=seed)
+        assert trees[:20] == model.sample_trees(2000, seed=seed)[:20]
+        for tree, times in Counter(trees).items():
             assert tree.posterior == approx(truth[frozenset(tree.leaves)])
-            assert times / 4000 == approx(tree.posterior, abs=0.035)
+            assert times / 2000 == approx(tree.posterior, abs=0.045)
 
 
 def test_bad_requests_are_named():

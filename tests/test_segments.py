@@ -87,6 +87,13 @@ def test_sides_that_share_no_context():
     ).positions == approx([900], abs=1)
 
 
+def test_streams_that_end_have_a_models_evidence():
+    symbols = [s for s in naive.markov_source(0, 400, 3) for s in ([s] if s else [s, sc.END])]
+    model = sc.ContextTreeWeighting(4, alphabet=[0, 1, 2, sc.END])
+    bits = model.update_many(symbols[4:], context=symbols[:4])
+    assert sc.change_points(symbols, 4).segments == [approx((0, len(symbols), bits.mean()))]
+
+
 def test_bad_samples_are_named():
     with pytest.raises(ValueError, match="too short: it has 6 symbols"):
         sc.change_points("ababab")
@@ -103,6 +110,19 @@ def test_segment_prints_and_draws(tmp_path, capsys):
     assert report["positions"] == approx([300], abs=3)
     assert report["segments"][1]["line"] == report["positions"][0] + 1
     assert "<b>" not in picture.read_text()
+
+
+def test_segment_takes_interleaved_cases_whole(tmp_path, capsys):
+    rng, rows = random.Random(0), []
+    for case in range(200):
+        steps = "abcd" if rng.random() < (0.95 if case < 120 else 0.05) else "acbd"
+        rows += [
+            (case + 5 * rng.random() * bool(at) + 5 * at, case, s) for at, s in enumerate(steps)
+        ]
+    lines = [f"{case},{step}" for _, case, step in sorted(rows)]
+    (tmp_path / "log.csv").write_text("\n".join(["case,step", *lines]))
+    main(["segment", str(tmp_path / "log.csv"), "--symbol=step", "--by=case", "--json"])
+    assert json.loads(capsys.readouterr().out)["positions"] == approx([600], abs=15)
 
 
 def test_windows_do_not_depend_on_the_batches():

@@ -353,12 +353,31 @@ def test_symbols_stay_text_in_every_form(tmp_path):
     tree = model.tree
     assert "\x1b" not in str(tree) + tree.to_dot() + model.debug_one({})
     tree.draw().savefig(tmp_path / "tree.svg")
+    tree.draw(layout="rooted").savefig(tmp_path / "rooted.png")
     assert "<b>" not in (tmp_path / "tree.svg").read_text()
     assert model.champions().plot(names * 50)._repr_png_().startswith(b"\x89PNG")
     if shutil.which("dot"):
         run = subprocess.run(["dot", "-Tsvg"], input=tree.to_dot(), capture_output=True, text=True)
         for shown in ">&quot;<", ">&lt;b&gt;<", ">\\N<", ">&amp;amp;<":
             assert shown in run.stdout
+
+
+def test_a_shortened_tree_shows_the_leaves_that_gain_most():
+    rng = random.Random(0)
+    symbols = [s for s in rng.choices("abcx", [9, 9, 9, 1], k=9000) for s in s.replace("x", "xy")]
+    model = sc.ContextTree(max_depth=1)
+    model.learn_sequence(symbols)
+    assert model.tree.to_text(2).splitlines()[2].split()[0] == "x"
+
+
+@pytest.mark.parametrize(("name", "bits"), [("kjv_genesis.txt", 1.847), ("sepsis.txt", 1.431)])
+def test_the_default_tree_on_held_out_data(shared, name, bits):
+    symbols = (shared / "data" / name).read_text()
+    if name == "sepsis.txt":
+        symbols = [s for line in symbols.splitlines() for s in (*line.split(), sc.END)]
+    model, cut = sc.ContextTree(), int(0.8 * len(symbols))
+    model.learn_sequence(symbols[:cut])
+    assert model.score(symbols[cut:]).mean() < 1.01 * bits
 
 
 def test_an_empty_model_has_one_leaf():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import math
+import sys
 import threading
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Self
@@ -84,6 +85,7 @@ class SequenceClassifier(Snapshotted, base.Classifier):
         )
         self._labels: dict[Symbol, int] = {}
         self._sizes: list[int] = []  # each class's number of sequences
+        self._shortest = sys.maxsize  # of the sequences learned
         self._examples: list[_Example] = []
         self._room_taken = 0
         self._calibration = Calibration()
@@ -107,6 +109,7 @@ class SequenceClassifier(Snapshotted, base.Classifier):
                     self._memory.learn(encoded, label)
                     self._labels[name] = label
                     self._sizes.append(1)
+            self._shortest = min(self._shortest, len(symbols) or sys.maxsize)
             if example:
                 self._keep(example)
 
@@ -209,6 +212,8 @@ class SequenceClassifier(Snapshotted, base.Classifier):
     def _evidence(self, symbols: Any, block: int) -> np.ndarray:
         """For each class, the calibrated log-likelihood of each block."""
         encoded = self._encoded(symbols)
+        if 0 < len(symbols) < self._shortest and symbols[-1] is not END:
+            encoded = encoded[:-1]  # a fragment, whose end says nothing
         if sum(self._sizes) > _REFIT * self._calibrated_at:
             self.calibrate()
         nats = self._memory.nats(encoded, len(self._sizes), block, self._calibration.smoothing)
@@ -238,6 +243,7 @@ class SequenceClassifier(Snapshotted, base.Classifier):
             "metadata": self.metadata,
             "attachments": self.attachments,
             "classes": list(self.classes.items()),
+            "shortest": self._shortest,
             "memory": self._memory.state(),
             "examples": [tuple(example) for example in self._examples],
             "calibration": (*self._calibration, self._calibrated_at),
@@ -252,6 +258,7 @@ class SequenceClassifier(Snapshotted, base.Classifier):
             self._labels[checked(name, "label")[0]] = len(self._sizes)
             self._sizes.append(settings.whole("a class's size", size, 1))
         require(len(self._labels) == len(self._sizes) <= MAX_CLASSES, "its classes are malformed")
+        self._shortest = settings.whole("shortest", state["shortest"])
         for lot, label, length, kept in state["examples"]:
             settings.whole("an example's class", label, 0, len(self._sizes) - 1)
             settings.whole("an example's length", length, 1, _EXAMPLE_LENGTH)

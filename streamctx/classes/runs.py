@@ -13,6 +13,7 @@ from streamctx.snapshot import require
 from streamctx.symbols import END, Symbol, checked_symbol
 
 _FULLEST = 0.7
+_CHUNK = 1024
 _CACHED = 256  # codes for each MiB of the cap
 _START, _END = 1, 2  # as codes; 0 is a gap
 _NOTHING = np.zeros(1, grams.SLOT)
@@ -62,7 +63,7 @@ class Runs:
         done = 0
         while done < len(codes):
             room = int(_FULLEST * len(self._table)) - self._n_used
-            if n := min(room // grams.KEYS_A_SYMBOL, len(codes) - done):
+            if n := min(room // grams.KEYS_A_SYMBOL, len(codes) - done, _CHUNK):
                 n_used = self._n_used
                 self._n_used += n * grams.KEYS_A_SYMBOL  # so that Ctrl-C cannot leave it too low
                 self._n_used = n_used + grams.count(self._table, codes, done, done + n, label)

@@ -61,6 +61,7 @@ def _mix(grams: np.ndarray, index: int, own: float, below: float) -> float:
 def read(
     grams: np.ndarray,
     longest: np.ndarray,
+    contexts: np.ndarray,
     counted: np.ndarray,
     edges: np.ndarray,
     step: int,
@@ -71,8 +72,8 @@ def read(
     """Go from the first edge to the last, and forget everything at each.
 
     `nats[i]` is the log probability of the first i symbols. Readings are numbered from `reading`.
-    `longest[place]` is the gram that ends there: a full context and the symbol. `prior` has a
-    fresh context's odds and scale, and half the number of symbols.
+    `longest[place]` is the gram of `contexts[place]` and the symbol there. `prior` has a fresh
+    context's odds and scale, and half the number of symbols.
     """
     odds, scale, half = prior
     nats[0] = 0.0
@@ -84,7 +85,7 @@ def read(
         chance = 1.0
         if counted[place]:
             pair = longest[place]
-            context = grams[longest[place - 1]].suffix
+            context = contexts[place]
             is_deepest = True
             while pair:
                 _refresh(grams, pair, reading, odds, scale)

@@ -12,12 +12,14 @@ from typing import Any
 import numpy as np
 
 from streamctx.kernels.compiling import inline, kernel
+from streamctx.kernels.machine import prefetch
 
 SLOT = np.dtype([("key", "u8"), ("count", "u4")])  # a key of 0 marks a free slot
 LONGEST = 9  # symbols in a run: a context, and the symbol after it
 KEYS_A_SYMBOL = LONGEST + 3
 
 _POOL = -1
+_AHEAD = 16
 _MOST = 2**32 - 1
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _ONE = np.uint64(1)
@@ -36,9 +38,14 @@ def _class_key(label: int) -> np.uint64:
 
 
 @inline
+def _home(table: np.ndarray, key: np.uint64) -> Any:
+    return np.int64(((np.uint64(key) >> _HALF) * np.uint64(len(table))) >> _HALF)
+
+
+@inline
 def _place(table: np.ndarray, key: np.uint64) -> int:
     """Where the key is, or else the free slot where it belongs."""
-    place: Any = np.int64(((np.uint64(key) >> _HALF) * np.uint64(len(table))) >> _HALF)
+    place = _home(table, key)
     while table[place].key and table[place].key != np.uint64(key):
         place = place + 1 if place + 1 < len(table) else 0
     return place
@@ -58,17 +65,23 @@ def _add(table: np.ndarray, key: np.uint64, count: int) -> bool:
 def count(table: np.ndarray, codes: np.ndarray, first: int, stop: int, label: int) -> int:
     """Count the runs that end from `first` up to `stop`. Returns how many keys are new."""
     own, pool = _class_key(label), _class_key(_POOL)
-    n_symbols = np.count_nonzero(codes[first:stop])
-    n_new = _add(table, own, n_symbols) + _add(table, pool, n_symbols) if n_symbols else 0
+    keys = np.empty((stop - first) * KEYS_A_SYMBOL, np.uint64)
+    n_keys = n_symbols = 0
     for end in range(first, stop):
         if codes[end]:
-            key = own
-            n_new += _add(table, _extended(pool, codes[end]), 1)
-            for place in range(end, max(end - LONGEST, -1), -1):
-                if not codes[place]:
-                    break
-                key = _extended(key, codes[place])
-                n_new += _add(table, key, 1)
+            keys[n_keys] = _extended(pool, codes[end])
+            n_keys += 1
+            n_symbols += 1
+        key = own
+        for place in range(end, max(end - LONGEST, -1), -1):
+            if not codes[place]:
+                break
+            keys[n_keys] = key = _extended(key, codes[place])
+            n_keys += 1
+    n_new = _add(table, own, n_symbols) + _add(table, pool, n_symbols) if n_symbols else 0
+    for index in range(n_keys):
+        prefetch(table, _home(table, keys[min(index + _AHEAD, n_keys - 1)]))
+        n_new += _add(table, keys[index], 1)
     return n_new
 
 

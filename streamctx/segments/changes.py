@@ -13,7 +13,7 @@ import numpy as np
 from streamctx import sequences, settings
 from streamctx.segments import search
 from streamctx.segments.stretches import GAP, Stretches
-from streamctx.symbols import Symbol, checked_symbol
+from streamctx.symbols import END, Symbol, checked_symbol
 
 if TYPE_CHECKING:
     from streamctx.plotting import Picture
@@ -94,7 +94,9 @@ def change_points(
             f"needs 2 after the first {max_depth}, which are context only. Give more symbols, or "
             "a smaller max_depth."
         )
-    stretches = Stretches(codes, len(names), max_depth)
+    stretches = Stretches(
+        codes, len(names), max_depth, names.index(END) + 1 if END in names else GAP
+    )
     whole = search.span_of(stretches, max_depth, n)
     first = search.cut_of(whole)
     cuts = search.find_changes(stretches, whole, first)

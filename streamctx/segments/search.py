@@ -114,7 +114,7 @@ def _odd_block(stretches: Stretches, span: Span) -> int | None:
     while (length := length // _FINER) >= _SHORTEST_BLOCK:
         edges = np.arange(0, n + 1, length)
         outside = np.maximum(np.diff(span.prefixes[edges]), -np.diff(span.suffixes[edges]))
-        gains = stretches.blocks(span.start + edges) - outside
+        gains = stretches.blocks(span.start + edges, shallow=True) - outside
         if gains.max() > LEAST_EVIDENCE + math.log(len(gains)):
             return span.start + int(edges[gains.argmax()]) + length // 2
     return None

@@ -7,6 +7,7 @@ import math
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.special import gammaln
 
 from streamctx.kernels import entropy
 from streamctx.kernels.layout import END_CODE, START_CODE
@@ -16,6 +17,7 @@ from streamctx.trees.shapes import UNSEEN, Shape
 MOST_DRAWS = 1000
 FEWEST_DRAWS = 80
 MOST_TRANSITIONS = 20_000_000  # of one tree's chain
+_PRIORS = 2 ** np.arange(-6, 8.5, 0.5)  # what a leaf may add to each count
 _PARAMETERS = 20_000_000  # drawn in all, unless the fewest draws take more
 _WORK = 2_000_000  # transitions followed in settling one draw, unless 200 steps take more
 
@@ -52,6 +54,18 @@ def _name(shape: Shape) -> bytes:
     return shape.parents.tobytes()
 
 
+def _prior_odds(leaves: np.ndarray, counts: np.ndarray, width: int) -> np.ndarray:
+    """The log posterior, less a constant, of each of `_PRIORS`, given the leaves' counts.
+
+    A fixed 1/2 would pull an even source's rate down, and a sparse one's up, by more than the
+    width of the interval once the tree has many leaves.
+    """
+    priors, totals = _PRIORS[:, None], np.bincount(leaves, counts)
+    cells = gammaln(counts + priors) - gammaln(priors)
+    sums = gammaln(totals + width * priors) - gammaln(width * priors)
+    return cells.sum(axis=1) - sums.sum(axis=1) - np.log2(2 * _PRIORS) ** 2 / 8
+
+
 class _Source:
     """One tree, as a chain. A letter is a known code's place; END's also stands for START."""
 
@@ -62,8 +76,11 @@ class _Source:
         letter_of[START_CODE] = letter_of[END_CODE]
         seen = np.flatnonzero(shape.rows != UNSEEN)
         keys, values = counts.table(posterior.rows[shape.rows[seen]])
-        self._weights = np.full((len(shape.rows), width), 0.5)
-        self._weights[seen[keys // n_codes], letter_of[keys % n_codes]] += values
+        nodes = seen[keys // n_codes]
+        self._counts = np.zeros((len(shape.rows), width))
+        self._counts[nodes, letter_of[keys % n_codes]] = values
+        in_leaf = ~np.isin(nodes, shape.parents)
+        self._odds = _prior_odds(nodes[in_leaf], values[in_leaf], width)
         if shape.depth:
             self._make_chain(shape, letter_of[shape.codes], width)
 
@@ -85,12 +102,13 @@ class _Source:
         self._successors = np.empty((n_lines * width, width), np.int32)
         entropy.link(inner[:n_lines], self._successors)
         self._emitters = nodes[emitters[:n_lines].ravel()]
-        visits = self._weights.sum(axis=1)[self._emitters] * (inner[:n_lines].ravel() == 0)
+        visits = (self._counts.sum(axis=1) + 1)[self._emitters] * (inner[:n_lines].ravel() == 0)
         visits /= np.bincount(self._emitters)[self._emitters]
         self._start = visits / visits.sum()
 
     def draw_rate(self, rng: np.random.Generator) -> float:
-        chances = np.maximum(rng.standard_gamma(self._weights), 1e-300)
+        prior = _PRIORS[np.argmax(self._odds + rng.gumbel(size=len(_PRIORS)))]
+        chances = np.maximum(rng.standard_gamma(self._counts + prior), 1e-300)
         chances /= chances.sum(axis=1, keepdims=True)
         bits = 0.0 - (chances * np.log2(chances)).sum(axis=1)
         if len(bits) == 1:

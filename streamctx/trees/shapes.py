@@ -82,6 +82,10 @@ class Nodes:
     def __len__(self) -> int:
         return len(self._shape.rows)
 
+    def mass(self) -> float:
+        """The sum of every node's total."""
+        return float(self._totals[self._shape.rows[self._shape.rows != UNSEEN]].sum())
+
     def leaves(self) -> np.ndarray:
         return np.flatnonzero(np.diff(self._branch_starts) == 0)
 

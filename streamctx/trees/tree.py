@@ -112,7 +112,7 @@ class Tree:
         return hash(self) == hash(other) and self.contexts == other.contexts
 
     def __hash__(self) -> int:
-        return hash((len(self), self.depth))
+        return hash((len(self), self.depth, round(self._nodes.mass(), 3)))
 
     def __repr__(self) -> str:
         return f"<Tree of {len(self):,} leaves, depth {self.depth}>"

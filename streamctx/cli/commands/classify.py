@@ -87,7 +87,7 @@ def _train(args: argparse.Namespace, classifier: Any) -> Any:
     if args.label:
         if recipe.format not in TABLES:
             raise ValueError(f"The format {recipe.format} has no columns. Try --label-first.")
-        reader.recipe = dataclasses.replace(recipe, fields=(args.label,))
+        reader.recipe = dataclasses.replace(recipe, fields=(f"{args.label}:text",))
     for paths in [args.train] if args.label else [[path] for path in args.train]:
         for sequence in _sequences(args, reader, paths):
             symbols, label = sequence.symbols, sequence.label
@@ -110,7 +110,13 @@ def _train(args: argparse.Namespace, classifier: Any) -> Any:
 
 
 def _verdicts(args: argparse.Namespace, classifier: Any) -> Iterator[dict[str, Any]]:
-    reader = reading.reader_for(args, args.files, classifier, learns=False)
+    from streamctx.events import Reader, recipe_for
+    from streamctx.events.recipe import GENETIC, format_by_name
+
+    if args.letters and format_by_name(args.files[0]) in GENETIC:  # which are letters already
+        reader = Reader(recipe_for(args.files, residues=args.residues))
+    else:
+        reader = reading.reader_for(args, args.files, classifier, learns=False)
     for sequence in _sequences(args, reader, args.files):
         x = {classifier.on: _spelled(args, sequence.symbols)}
         chances = classifier.predict_proba_one(x)
