@@ -23,8 +23,9 @@ FOLLOWS_TIMEOUTS = 8
 REFUTES = 16  # it shows that an earlier time was wild
 SURGES = 32
 IS_SLOW = 64
-IS_SURELY_SLOW = 128
-IS_WATCHED = 256  # its signature is being taught, having been accepted
+IS_FAR_TOO_SLOW = 128
+SLOWNESS_SURGES = 256
+IS_WATCHED = 512  # its signature is being taught, having been accepted
 NEEDS_JUDGING = JOINS | FOLLOWS_TIMEOUTS | REFUTES | SURGES | IS_SLOW | IS_WATCHED
 
 EVENT = record(

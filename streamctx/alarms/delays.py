@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from streamctx.alarms import records
-from streamctx.alarms.block import IS_SLOW, IS_SURELY_SLOW
+from streamctx.alarms.block import IS_FAR_TOO_SLOW, IS_SLOW, SLOWNESS_SURGES
 from streamctx.alarms.signatures import PROOF, SURGE
 from streamctx.kernels.compiling import inline, kernel, outline
 
@@ -89,8 +89,8 @@ def _time(
         timer = timers[event.signature]
         if timer.slow:
             event.flags |= _judge(timer, event.delay - grain, share)
-        if learns and timer.evidence < SUSPECT and not event.flags & IS_SURELY_SLOW:
-            step = min(int(STEPS * math.log2(max(event.delay / SHORTEST, 1.0))), BINS - 1)
+        if learns and timer.evidence < SUSPECT and not event.flags & IS_FAR_TOO_SLOW:
+            step = int(min(STEPS * math.log2(max(event.delay / SHORTEST, 1.0)), BINS - 1))
             for row in event.signature, event.previous:
                 counts[row, step] += 1
                 timers[row].n += 1
@@ -105,9 +105,8 @@ def _judge(timer: Any, delay: float, share: float) -> int:
         timer.evidence = max(timer.evidence - (SURGE - 1) * share / math.log(2), 0.0)
         return 0
     timer.evidence = min(timer.evidence + math.log2(SURGE), PROOF)
-    if delay > timer.far or timer.evidence >= PROOF:
-        return IS_SLOW | IS_SURELY_SLOW
-    return IS_SLOW
+    flags = (IS_SLOW | IS_FAR_TOO_SLOW) if delay > timer.far else IS_SLOW
+    return (flags | SLOWNESS_SURGES) if timer.evidence >= PROOF else flags
 
 
 @outline

@@ -11,9 +11,9 @@ from streamctx import settings
 from streamctx.alarms import block as marks
 from streamctx.alarms.block import FIRST_ID, UNTRACKED, Block
 from streamctx.alarms.incidents import HORIZON, Signature
+from streamctx.alarms.queues import LATE
 from streamctx.alarms.reports import Alarm, Timeout
 from streamctx.alarms.signatures import SETTLED, Signatures
-from streamctx.alarms.streams import LATE
 from streamctx.alarms.tallies import NO_INCIDENT, Tallies
 from streamctx.alarms.threshold import Threshold
 from streamctx.alarms.triage import USUAL_LONE, Finding, Grade, Triage, Verdict
@@ -107,7 +107,8 @@ class Judge:
         self._tally(tally, event, seen.bits, verdict, is_fault=bool(fault))
         if seen.flags & marks.IS_SLOW and may_alarm and not verdict.is_alarm:
             cause = "slow"
-            grade = Grade.SURGE if seen.flags & marks.IS_SURELY_SLOW else Grade.TAIL
+            grade = Grade.FIRST if seen.flags & marks.IS_FAR_TOO_SLOW else Grade.TAIL
+            grade = Grade.SURGE if seen.flags & marks.SLOWNESS_SURGES else grade
             finding = Finding(seen.signature._replace(family=cause), cause, grade, *facts)
             verdict = self.triage.decide(finding, None)
         alarm = None

@@ -12,21 +12,21 @@ import collections
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamctx import settings
 from streamctx.alarms import block as marks
 from streamctx.alarms.block import EVENT, LONGEST, Block
-from streamctx.alarms.clock import Clock
-from streamctx.alarms.delays import Delays
 from streamctx.alarms.incidents import MANY, Case
 from streamctx.alarms.judge import Judge
+from streamctx.alarms.queues import EVICTED, LATE
 from streamctx.alarms.reports import Alarm, Incident, Timeout, WildTime
 from streamctx.alarms.signatures import Signatures
-from streamctx.alarms.streams import EVICTED, LATE, Streams
+from streamctx.alarms.streams import Streams
 from streamctx.alarms.threshold import BINS
+from streamctx.alarms.timing import Timing
 from streamctx.models.base import Model
 from streamctx.snapshot import require
 from streamctx.symbols import Symbol
@@ -38,9 +38,14 @@ ROWS_A_MIB, LEAST_ROWS, MOST_ROWS = 64, 256, 8192  # of signatures, by the model
 SLOW_SHARE = 0.6  # of the rate, for slow steps
 OFTEN = 0.2  # the share of streams that must stop at a symbol before that can become normal
 EARLY = 1000  # streams; if some stop at a symbol before so many have gone on, they always did
-MOST_PARTS = 1024  # of a source, each with its own clock
 
 Report = Alarm | Timeout | Incident | WildTime
+
+
+class _Limits(NamedTuple):
+    idle: int
+    idle_time: float
+    finds_hangs: bool
 
 
 class Scanner:
@@ -57,9 +62,7 @@ class Scanner:
         self._streams = Streams(int(model.max_size * KEYS_SHARE * 2**20))
         self._judge = Judge(model, self._signatures, rate, per, warm_up, patience)
         self.incidents = self._judge.triage.incidents
-        self._clocks: dict[str, Clock] = {}  # by the part of the source
-        self._delays: Delays | None = None  # until the first time
-        self._timeouts = np.full(self._signatures.n_symbols, math.inf)  # by last symbol
+        self.timing = Timing(n_rows, self._signatures.n_symbols)
         self._last_upkeep = 0
         self._next_upkeep = 1
         self._has_learned = False  # since its warm-up
@@ -71,14 +74,8 @@ class Scanner:
         return self._judge.order.level
 
     @property
-    def now(self) -> float:
-        """The latest time that is believed, or NaN."""
-        times = [clock.now for clock in self._clocks.values()]
-        return max((time for time in times if time == time), default=math.nan)
-
-    @property
     def n_bytes(self) -> int:
-        parts = self._signatures, self._streams, self._judge.tallies, self._delays
+        parts = self._signatures, self._streams, self._judge.tallies, self.timing.delays
         return sum(part.n_bytes for part in parts if part) + 4 * 8 * BINS
 
     def set_learning(self, learn: str) -> None:
@@ -92,28 +89,23 @@ class Scanner:
 
     def set_limits(self, idle: int = 0, idle_time: float = 0, finds_hangs: bool = False) -> None:
         """Without these, no stream times out. `finds_hangs` learns a timeout for each symbol."""
-        self._limits = [idle, idle_time, finds_hangs]
+        self._limits = _Limits(idle, idle_time, finds_hangs)
         if not finds_hangs:
-            self._timeouts[:] = math.inf
+            self.timing.timeouts[:] = math.inf
         self._streams.limit(idle, idle_time, bool(self._is_per_stream or idle or idle_time))
 
     def adopt(self) -> None:
         """Keep track of the streams that the model has open, as if each had just had an event."""
-        slots = self._streams.adopt(self._model.open_keys, self.now)
+        slots = self._streams.adopt(self._model.open_keys, self.timing.now)
         tallies = self._judge.tallies
         tallies.reserve(len(self._streams.rows))
         tallies.rows[slots] = 0
         tallies.rows["is_partial"][slots] = 1
 
-    def forget_parts(self, are_gone: bool) -> None:
-        """A source starts. Its first part takes over the clock, unless several parts go on."""
-        if self._clocks and (are_gone or len(self._clocks) == 1):
-            self._clocks = {"": max(self._clocks.values(), key=lambda clock: clock.now)}
-
     def schedule(self) -> None:
         """Give a deadline to each stream that can now have one."""
-        if self._clocks and (self._limits[1] or self._limits[2]):
-            self._streams.schedule(self._timeouts, self.now)
+        if self.timing.delays and (self._limits.idle_time or self._limits.finds_hangs):
+            self._streams.schedule(self.timing.timeouts, self.timing.now)
 
     # Events
 
@@ -137,11 +129,13 @@ class Scanner:
             events["time"] = math.nan if times is None else times[done:stop]
             some_keys = None if keys is None else keys[done:stop]
             block = Block(symbols[done:stop], some_keys, events, self.n_events, done)
-            if times is not None and part not in self._clocks:
-                self._start_clock(part)
+            if times is not None:
+                self.timing.start(part)
             departures = self._survey(block, int(min(max(n_midway - done, 0), LONGEST)), part)
-            yield from self._run(block, departures)
-            self._streams.release()
+            try:
+                yield from self._run(block, departures)
+            finally:  # after Ctrl-C, the rest of the block is lost, but the tables are whole
+                self._streams.release()
             self.n_events += len(events)
             self.incidents.resolve(self.n_events)
             if self.n_events == self._next_upkeep:
@@ -150,29 +144,17 @@ class Scanner:
                 yield from self._changes(block)
             done = stop
 
-    def _start_clock(self, part: str) -> None:
-        if len(self._clocks) >= MOST_PARTS:
-            del self._clocks[next(iter(self._clocks))]
-        self._clocks[part] = self._clocks.pop("", Clock())
-        self._delays = self._delays or Delays(len(self._signatures.rows))
-
     def _survey(self, block: Block, n_midway: int, part: str) -> list[tuple[Any, ...]]:
         """The passes that need no model."""
-        events, ceiling = block.events, math.inf
+        events, timing = block.events, self.timing
         events["slot"] = self._streams.encode(block.keys)
         events["symbol"] = self._signatures.encode(block.symbols)
         self._judge.tallies.reserve(len(self._streams.rows))
-        if clock := self._clocks.get(part) or self._clocks.get(""):
-            clock.stamp(events)
-        else:
-            events["clock"] = math.nan
-        if len(self._clocks) > 1:  # a part that is ahead must not time out another's streams
-            others = [each.now for each in self._clocks.values() if each is not clock]
-            ceiling = min((time for time in others if time == time), default=math.inf)
-        departures = self._streams.follow(events, self._timeouts, n_midway, ceiling)
+        ceiling = timing.stamp(events, part)
+        departures = self._streams.follow(events, timing.timeouts, n_midway, ceiling)
         self._signatures.count(events, block.first, self._adapts)
-        if clock and self._delays:
-            self._delays.time(events, self._adapts)
+        if timing.delays:
+            timing.delays.time(events, self._adapts)
         return departures
 
     def _run(self, block: Block, departures: list[tuple[Any, ...]]) -> Iterator[Report]:
@@ -223,9 +205,10 @@ class Scanner:
         return len(surprises)
 
     def _tally(self, block: Block, start: int, stop: int) -> Iterator[Report]:
-        while (
-            start < stop and (index := self._judge.tallies.take(block.events, start, stop)) < stop
-        ):
+        while start < stop:
+            index = self._judge.tallies.take(block.events, start, stop)
+            if index == stop:
+                return
             self.incidents.resolve(block.first + index)
             yield from self._changes(block)
             event = block.events[index]
@@ -256,15 +239,16 @@ class Scanner:
 
     def _depart(
         self, departure: tuple[Any, ...], position: Any, now: int, time: float
-    ) -> list[Report]:
+    ) -> Iterator[Report]:
         _, slot, reason, *_ = departure
-        key, reports = self._streams.keys[slot], []
-        if reason != EVICTED or self._limits[0] or self._limits[1]:
-            reports.append(self._judge.timeout(departure, key, position, now, time))
+        key = self._streams.keys[slot]
+        is_told = reason != EVICTED or self._limits.idle or self._limits.idle_time
+        if is_told and (timeout := self._judge.timeout(departure, key, position, now, time)):
+            yield timeout
         if reason != LATE:
             self._model.close(key)
-            reports.append(self._finish(slot, key, position, now, time))  # type: ignore[arg-type]
-        return [report for report in reports if report]
+            if alarm := self._finish(slot, key, position, now, time):
+                yield alarm
 
     def _finish(self, slot: int, key: Symbol, position: Any, now: int, time: float) -> Alarm | None:
         tallies = self._judge.tallies
@@ -277,14 +261,13 @@ class Scanner:
     def close(self, key: Symbol) -> Alarm | None:
         self._model.close(key)
         slot = self._streams.close(key)
-        return None if slot is None else self._finish(slot, key, 0, self.n_events, self.now)
+        return None if slot is None else self._finish(slot, key, 0, self.n_events, self.timing.now)
 
     def wait(self, seconds: float) -> Iterator[Report]:
         """Every part of the source is quiet, and has been for so long. Reports have no position."""
-        if math.isnan(now := self.now):
+        if math.isnan(now := self.timing.now):
             return
-        for clock in self._clocks.values():
-            clock.catch_up(now)
+        self.timing.catch_up()
         for departure in self._streams.expire(now + seconds):
             yield from self._depart(departure, None, self.n_events, now + seconds)
             yield from self.take_changes()
@@ -303,8 +286,8 @@ class Scanner:
             row = signatures.row(previous, symbol)
             if row and family == "order":
                 signatures.start_over(row)
-            elif row and family == "slow" and self._delays:
-                self._delays.start_over([row, signatures.number(previous)])
+            elif row and family == "slow" and self.timing.delays:
+                self.timing.delays.start_over([row, signatures.number(previous)])
         self._watch_lessons()
 
     def _watch_lessons(self) -> None:
@@ -347,21 +330,13 @@ class Scanner:
             symbols = emptied[emptied < self._signatures.n_symbols]
             self._streams.untrack(symbols)
             self._judge.forget(symbols)
-            if self._delays:
-                self._delays.start_over(emptied)
+            if self.timing.delays:
+                self.timing.delays.start_over(emptied)
 
     def _renew_timeouts(self) -> None:
-        if not (delays := self._delays):
-            return
         order = self._judge.order
-        delays.grain = min(clock.grain for clock in self._clocks.values())
-        delays.share = SLOW_SHARE * order.rate
-        if self._is_per_stream:
-            delays.share *= (order.n + 1) / (self.n_events + 1)
-        had_none = np.isinf(self._timeouts)
-        if self._limits[2]:
-            self._timeouts = delays.timeouts(len(self._timeouts))
-        if np.isfinite(self._timeouts[had_none]).any():
+        units_an_event = (order.n + 1) / (self.n_events + 1) if self._is_per_stream else 1
+        if self.timing.renew(SLOW_SHARE * order.rate * units_an_event, self._limits.finds_hangs):
             self.schedule()
 
     # Snapshots
@@ -374,12 +349,8 @@ class Scanner:
             "signatures": self._signatures.state(),
             "streams": self._streams.state(),
             "judge": self._judge.state(self._streams.in_order()),
-            "clocks": {part: clock.state() for part, clock in self._clocks.items()},
-            "delays": self._delays and self._delays.state(),
-            "timeouts": self._timeouts[
-                : np.isfinite(self._timeouts).nonzero()[0].max(initial=0) + 1
-            ],
-            "limits": self._limits,
+            "timing": self.timing.state(),
+            "limits": list(self._limits),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -397,13 +368,7 @@ class Scanner:
         slots = self._streams.restore(state["streams"], self._signatures.n_symbols)
         self._judge.tallies.reserve(len(self._streams.rows))
         self._judge.restore(state["judge"], slots)
-        for part, saved in state["clocks"].items():
-            self._clocks[part] = Clock()
-            self._clocks[part].restore(saved)
-            self._delays = self._delays or Delays(len(self._signatures.rows))
-        if self._delays and state["delays"]:
-            self._delays.restore(state["delays"])
-        self._timeouts[: len(state["timeouts"])] = state["timeouts"]
+        self.timing.restore(state["timing"])
 
 
 def _completed(state: Any, blank: Any) -> Any:

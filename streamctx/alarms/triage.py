@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import enum
+import math
 from typing import Any, NamedTuple
 
-from streamctx.alarms.incidents import LESSONS, MANY, Case, Incidents, Signature
+from streamctx.alarms.incidents import DAY, LESSONS, MANY, Case, Incidents, Signature
 from streamctx.alarms.threshold import Threshold
 
 NEAR, CLEAR = 1.0, 4.0  # bits over the threshold
@@ -18,7 +19,7 @@ class Grade(enum.IntEnum):
     NEAR = 0  # just over the threshold, as some ordinary events must be
     TAIL = 1  # ordinary too, unless there are too many
     FAULT = 2  # far over the threshold
-    FIRST = 3  # a fault whose signature has never been seen
+    FIRST = 3  # a fault of a kind that has never been seen
     SURE = 4  # beyond chance
     SURGE = 5  # beyond chance by its numbers, whatever the model has learned
 
@@ -60,27 +61,30 @@ class Triage:
 
     def decide(self, finding: Finding, threshold: Threshold | None) -> Verdict:
         """`threshold` is the one whose allowance an alarm draws on, if any."""
-        incidents, (signature, cause, grade, now, time, bits, before, may_alarm) = (
-            self.incidents,
-            finding,
-        )
+        signature, cause, grade, now, time, _, before, _ = finding
+        incidents = self.incidents
         case = incidents.find(signature)
         if case and case.grace and (grade < Grade.SURGE or case.is_standing):
             return self.excuse(case, now)
-        if case and _takes(case, grade):
+        if case and _takes(case, grade, time):
             if self.may_accept and incidents.is_due(case, now, time):
                 incidents.accept(case, now, is_standing=True, is_pattern=True)
                 return self.excuse(case, now)
             return self._record(case, finding)
         if grade >= Grade.FAULT and (case := incidents.related(signature, before, now, cause)):
             return self._record(case, finding)
-        if self.amnesty:
+        if self.amnesty and threshold:
             return Verdict(is_alarm=False, learns=True, counts=True)
+        return self._decide_alone(finding, threshold)
+
+    def _decide_alone(self, finding: Finding, threshold: Threshold | None) -> Verdict:
+        """It is part of no incident so far."""
+        signature, cause, grade, now, time, bits, _, may_alarm = finding
         is_rough = threshold and signature.family == "order" and not threshold.is_mature
         if not may_alarm or grade <= (Grade.TAIL if is_rough else Grade.NEAR):
             return Verdict(may_alarm, learns=grade <= Grade.TAIL, counts=True)
-        if grade in (Grade.FAULT, Grade.FIRST) and threshold:
-            grade = Grade.SURE if self._is_unprecedented(finding, threshold.level) else grade
+        if grade in (Grade.FAULT, Grade.FIRST):
+            grade = Grade.SURE if self._is_unprecedented(finding, threshold) else grade
         elif grade == Grade.SURE and cause == "new":
             self._n_lone += 1
         if grade < Grade.SURE:
@@ -92,7 +96,7 @@ class Triage:
                 if is_allowed or not self._are_many(threshold):
                     return Verdict(is_alarm=True, learns=not is_held, counts=False)
                 signature, cause = MANY, "many"
-        return self._record(incidents.case_of(signature, cause, now, time), finding)
+        return self._record(self.incidents.case_of(signature, cause, now, time), finding)
 
     def _are_many(self, threshold: Threshold | None) -> bool:
         many = self.incidents.find(MANY)
@@ -109,9 +113,10 @@ class Triage:
         case.n_excused += 1
         return Verdict(False, True, case.n_excused > LESSONS, case)
 
-    def _is_unprecedented(self, finding: Finding, level: float) -> bool:
+    def _is_unprecedented(self, finding: Finding, threshold: Threshold | None) -> bool:
         """Note a fault that is part of no incident. On some sources, those are usual."""
         is_rare = finding.grade == Grade.FIRST and self._n_lone < USUAL_LONE
+        level = threshold.level if threshold else math.inf
         is_highest = finding.bits > max(self._highest_lone, level + 2 * CLEAR) + CLEAR
         self._n_lone += 1
         self._highest_lone = max(self._highest_lone, finding.bits)
@@ -119,7 +124,7 @@ class Triage:
 
     def pass_time(self, n_units: int, fading: float) -> None:
         self.amnesty = max(self.amnesty - n_units, 0)
-        self._n_lone *= fading
+        self._n_lone *= math.sqrt(fading)
 
     def _strike(self, signature: Signature, now: int) -> bool:
         """Whether a signature has now been held back too often for chance."""
@@ -147,8 +152,12 @@ class Triage:
         self._suspects = {Signature(*row[:3]): list(map(int, row[3])) for row in state["suspects"]}
 
 
-def _takes(case: Case, grade: Grade) -> bool:
+def _takes(case: Case, grade: Grade, time: float | None) -> bool:
     """Whether one more alarm of an incident's own signature is part of it, rather than chance."""
     if case.is_kept or (case.state == "open" and case.head.family != "order"):
         return True
-    return grade >= (Grade.SURE if case.state == "accepted" else Grade.FAULT)
+    _, last_time, last_size = case.episodes[-1]
+    is_next_day = None not in (time, last_time) and abs(time - last_time - DAY) < DAY / 12
+    was_chance = case.cause == "surprise" and last_size < STRIKES and not is_next_day
+    is_over = case.state == "accepted" or (case.state == "resolved" and was_chance)
+    return grade >= (Grade.SURE if is_over else Grade.FAULT)

@@ -139,7 +139,7 @@ class Watcher:
             self.counts = {
                 name: settings.whole(name, saved["counts"][name]) for name in self.counts
             }
-        except (ValueError, TypeError, LookupError, AttributeError) as error:
+        except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
             raise SnapshotError(f"The model's record of watching is damaged: {error}") from error
 
     def run(
@@ -189,7 +189,7 @@ class Watcher:
             if (kept := self.session.in_saved_format(recipe)) is not recipe:
                 source.recipe = kept
             self._reader = self.session.reader_for(kept, self.detector.learn == "none")
-        self.detector.scanner.forget_parts(are_gone=[name] != list(places)[-1:])
+        self.detector.scanner.timing.forget_parts(are_gone=[name] != list(places)[-1:])
         self._source = source
         self._quiet_since = self._last_save = time.monotonic()
         self._places[name] = [None, 0] if rewind or resume is None else [resume, n_before]

@@ -34,12 +34,13 @@ def upgrade(state: dict[str, Any], lifetimes: dict[str, Any] | None = None) -> d
         "deadline": np.full(len(keys), math.inf),
     }
     tallies = {"peak": np.array(bits), "has_alarmed": np.array(alarms), "is_partial": 1}
+    clocks = {"": [now, now, 0.0, math.inf, 0.0, 0, 0, 0]} if now > -math.inf else {}
     scanner = {
         "counts": [n_events, n_events, min(next_move, n_events + _LONGEST_BLOCK)],
         "has_learned": state["has_learned"],
         "streams": {"keys": keys, "rows": rows, "totals": [len(keys), count, 0]},
         "judge": {"order": _threshold(state["calibration"]), "tallies": {"rows": tallies}},
-        "clocks": {"": [now, now, 0.0, math.inf, 0.0, 0, 0, 0]} if now > -math.inf else {},
+        "timing": {"clocks": clocks},
     }
     return {"settings": state["settings"], "n_seen": None, "scanner": scanner}
 
