@@ -45,10 +45,10 @@ def test_text_shows_an_incident_and_json_every_alarm(log, run):
     assert alarm.startswith("6002: alarm in 0: error (new)")
     assert line == '    {"event": "error", "request": 0}'
     assert [each.partition(": ")[2] for each in rest] == [
-        "incident 1 opened: error after open is new",
+        "incident 1 opened: new error after open",
         "incident 1 goes on: 10 so far",
         "incident 1 goes on: 100 so far",
-        "incident 1 resolved: error after open is new (300 in all)",
+        "incident 1 resolved: new error after open (300 in all)",
     ]
     records = list(map(json.loads, run("watch", log, *OPTIONS, "--json")))
     assert sum(each["kind"] == "alarm" and each["incident"] == 1 for each in records) == 300

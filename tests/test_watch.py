@@ -185,7 +185,7 @@ def test_text_output_timeouts_and_bad_lines(run, tmp_path):
     log.write_text(jsonl(routine(500)) + "oops\n" + jsonl(odd + routine(5)) + '{"event": "op')
     code, out, errors = run(log, *FIELDS, "--end=done", "--idle=5", "--state", state, "--once")
     alarm, line, opened, timeout, _ = out.splitlines()
-    assert json.loads(line) == odd[0] and opened.endswith(r"opened: \x1b[2J after <START> is new")
+    assert json.loads(line) == odd[0] and opened.endswith(r"opened: new \x1b[2J after <START>")
     assert code == 0 and alarm.startswith(r"1502: alarm in \x1b[31m: \x1b[2J (new), ")
     assert "after <START>; expected open" in alarm
     assert timeout.startswith(r"1508: timeout in \x1b[31m: nothing after \x1b[2J; expected")

@@ -1,5 +1,6 @@
 """The watcher as a Python API, and its file source."""
 
+import contextlib
 import json
 import math
 import random
@@ -289,3 +290,56 @@ def test_saving_takes_a_small_share_of_the_time(is_replayable, n_saves, monkeypa
     source.is_replayable = is_replayable
     watch(source, print, tmp_path / "state")
     assert abs(len(saves) - n_saves) <= 1
+
+
+def test_a_writer_that_buffers_is_soon_not_taken_for_hung(monkeypatch):
+    clock = [0.0]
+    monkeypatch.setattr("time.monotonic", lambda: clock[0])
+
+    def source(after):
+        for lump in range(40):
+            yield from timed([(5 * lump + n / 20, "ab"[n % 2], None) for n in range(100)])(after)
+            for _ in range(5):
+                clock[0] += 1
+                yield None
+
+    assert reports(source)[0] == []
+
+
+def noisy(start, stop):
+    rng, span = random.Random(start), range(start, stop)
+    symbols = [rng.choice("aabbcz" if n < 900 else "abcxyz") for n in span]
+    keys = [n // 20 + rng.randrange(3) for n in span]
+    return lambda after: [Events(stop, span, symbols, keys, [n + rng.random() for n in span])]
+
+
+def damage(value, rng):
+    """Change one leaf of a nest of dicts, lists and arrays."""
+    place = rng.choice(list(value) if isinstance(value, dict) else range(len(value)))
+    is_nest = hasattr(value[place], "__len__") and not isinstance(value[place], str)
+    if is_nest and len(value[place]) and rng.random() < 0.97:
+        return damage(value[place], rng)
+    numbers = [0, 1, 2, -1, 100, 10**6, 2**31 - 1, float("nan"), float("inf"), 1e300]
+    value[place] = rng.choice([*numbers, None, "x", []])
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("options", [{}, {"idle_time": 9, "per": "stream"}])
+def test_a_damaged_detector_is_refused_or_runs(options):
+    watcher, rng = (
+        Watcher(sc.MarkovChain(max_size=1), end="z", warm_up=20, **options),
+        random.Random(0),
+    )
+    watcher.run(noisy(0, 1000), id)
+    data, n_refused = watcher.model.to_bytes(), 0
+    for _ in range(200):
+        model = sc.from_bytes(data)
+        with contextlib.suppress(TypeError, ValueError, OverflowError):  # an array refuses it
+            damage(model.attachments["watch"]["detector"]["scanner"], rng)
+        try:
+            watcher = Watcher(model)
+        except sc.SnapshotError:
+            n_refused += 1
+        else:
+            watcher.run(noisy(1000, 1200), id)
+    assert 20 < n_refused < 180

@@ -263,13 +263,16 @@ class Scanner:
         slot = self._streams.close(key)
         return None if slot is None else self._finish(slot, key, 0, self.n_events, self.timing.now)
 
-    def wait(self, seconds: float) -> Iterator[Report]:
-        """Every part of the source is quiet, and has been for so long. Reports have no position."""
+    def wait(self, seconds: float, grace: float) -> Iterator[Report]:
+        """Every part of the source has been quiet for so long. Reports have no position.
+
+        Events of the last `grace` seconds may still be on their way.
+        """
         if math.isnan(now := self.timing.now):
             return
         self.timing.catch_up()
-        for departure in self._streams.expire(now + seconds):
-            yield from self._depart(departure, None, self.n_events, now + seconds)
+        for *facts, age in self._streams.expire(now + seconds - grace):
+            yield from self._depart((*facts, age + grace), None, self.n_events, now + seconds)
             yield from self.take_changes()
 
     # Upkeep
@@ -359,6 +362,7 @@ class Scanner:
         counts = [settings.whole("count", count) for count in state["counts"]]
         self.n_events, self._last_upkeep, self._next_upkeep = counts
         require(0 < self._next_upkeep - self.n_events <= LONGEST, "its schedule is amiss")
+        require(0 <= self.n_events - self._last_upkeep <= LONGEST, "its schedule is amiss")
         self._has_learned = bool(state["has_learned"])
         idle, idle_time, finds_hangs = state["limits"]
         self.set_limits(

@@ -65,7 +65,7 @@ class Signatures:
         self.n_symbols = n_rows // 4
         self.symbols: list[Symbol] = [None] * self.n_symbols  # by number
         self.symbols[START_ID], self.symbols[END_ID] = START, END
-        self._n_arrivals = 0  # of symbols
+        self._n_arrivals = 0  # of symbols, since `take_arrivals`
         self._index = np.zeros(2 << n_rows.bit_length(), np.int32)
         self._totals = np.zeros(1, TOTALS)
         self._totals["proof"] = PROOF

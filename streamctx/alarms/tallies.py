@@ -34,7 +34,7 @@ TALLY = records.record(
 )
 TOTALS = records.record(
     n_learned="f8",
-    n_columns="i8",  # in use
+    n_columns="i8",  # that are in use
     n_ends="i8",
     is_per_stream="i8",
     learns="i8",

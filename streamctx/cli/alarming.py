@@ -11,7 +11,8 @@ from typing import Any
 from streamctx.cli import output
 from streamctx.text import printable, show, show_context
 
-CONTEXT_SHOWN = 8  # symbols
+CONTEXT_SHOWN, CONTEXT_WIDTH = 8, 80  # symbols, and characters unless one symbol takes more
+LEAST_EXPECTED = 0.001
 LINE_SHOWN = 300  # characters
 REMINDER = 60.0  # seconds between counts of an incident that goes on
 DATES = (1e8, 1e11)  # times in this range are taken to be seconds since 1970
@@ -99,10 +100,10 @@ def _cause(incident: Any) -> str:
     symbol = show(incident.symbol)
     step = symbol if incident.previous is None else f"{symbol} after {show(incident.previous)}"
     return {
-        "new": f"{step} is new",
-        "surprise": f"{step} is unexpected",
-        "surge": f"{step} is far more common than usual",
-        "slow": f"{step} is slow",
+        "new": f"new {step}",
+        "surprise": f"unexpected {step}",
+        "surge": f"a surge of {step}",
+        "slow": f"slow {step}",
         "counts": f"streams have an odd number of {symbol}",
         "timeout": "streams stop" + f" after {symbol}" * (incident.symbol is not None),
         "many": "many alarms with no one cause",
@@ -113,8 +114,10 @@ def _alarm(alarm: Any) -> str:
     if alarm.counted:
         symbol, count = alarm.counted
         return f": {show(symbol)} came {count} time{'s' * (count != 1)}, {alarm.bits:.1f} bits"
-    context = "... " * (len(alarm.context) > CONTEXT_SHOWN)
-    context += show_context(alarm.context[-CONTEXT_SHOWN:])
+    shown = alarm.context[-CONTEXT_SHOWN:]
+    while len(shown) > 1 and len(show_context(shown)) > CONTEXT_WIDTH:
+        shown = shown[1:]
+    context = "... " * (len(shown) < len(alarm.context)) + show_context(shown)
     if alarm.cause == "slow":
         return f": {show(alarm.symbol)} was slow, {_span(alarm.delay)} after {context}"
     remark = " (new)" if alarm.new else " (surging)" * (alarm.cause == "surge")
@@ -130,7 +133,8 @@ def _timeout(timeout: Any) -> str:
 
 
 def _expected(item: Any) -> str:
-    listed = ", ".join(f"{show(symbol)} {chance:.1%}" for symbol, chance in item.expected or ())
+    likely = [pair for pair in item.expected or () if pair[1] >= LEAST_EXPECTED]
+    listed = ", ".join(f"{show(symbol)} {chance:.1%}" for symbol, chance in likely)
     return listed and f"; expected {listed}"
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import signal
 import threading
@@ -30,7 +31,7 @@ from streamctx.times import seconds
 SAVE_EVERY = 30.0  # seconds, by default; or longer, so that saving takes no more than
 SAVING_SHARE = 0.02  # of the time
 LOOK_EVERY = 0.2  # seconds between looks for an operator's orders
-GRACE = 1.0  # seconds that a quiet source's lines may take to reach us
+LEAST_GRACE, MOST_GRACE = 2.0, 60.0  # seconds that a writer may hold its lines back
 
 Tell = Callable[[Incident], Any]
 Report = Callable[[Alarm | Timeout | Problem], Any]
@@ -107,6 +108,7 @@ class Watcher:
         self._reader: Reader | None = None
         self._is_stopping = self._is_torn = self._is_unsaved = False
         self._quiet_since = self._last_save = self._save_seconds = self._next_look = 0.0
+        self._grace = LEAST_GRACE
         self._orders = Orders(state) if state else None
         self._report: Report = print
         self._on_incident: Tell | None = None
@@ -161,7 +163,7 @@ class Watcher:
                 self._obey()
                 for item in items:
                     if item is None:
-                        self._wait(time.monotonic() - self._quiet_since - GRACE)
+                        self._wait(time.monotonic() - self._quiet_since, self._grace)
                     elif isinstance(item, Problem):
                         self._tell(item)
                     else:
@@ -170,7 +172,7 @@ class Watcher:
                         break
                     self._attend()
                 else:
-                    self._wait(0)  # a part of the source that ended early holds nothing back now
+                    self._wait(0, 0)  # a part of the source that ended early holds nothing back now
             finally:
                 self._is_stopping = False
                 if not self._is_torn:
@@ -215,7 +217,7 @@ class Watcher:
         """Carry out what `streamctx incidents` has asked for."""
         for order in self._orders.waiting() if self._orders else ():
             with self._orders.carried_out(order, self.detector) as has_changed:  # type: ignore[union-attr]
-                self._wait(-1)
+                self._wait(0, math.inf)
                 if has_changed:
                     self.save()
 
@@ -265,6 +267,8 @@ class Watcher:
         with self._reporting():
             batch = self._usable(self._reader.staged(batch) if self._reader else batch)
             run = self.lifetimes.ended(batch)
+            if run.times is not None and len(batch):
+                self._note_lag(run.times[0])
             n_midway = self.lifetimes.midway - place[1]
             n_midway = int(run.origins.searchsorted(n_midway)) if n_midway > 0 else 0
             latest = None
@@ -282,6 +286,13 @@ class Watcher:
             place[:] = batch.resume, place[1] + len(batch)
         self._is_unsaved = True
         self._quiet_since = time.monotonic()
+
+    def _note_lag(self, first_time: float) -> None:
+        """A pause that the events' own times do not show was their writer's buffering."""
+        pause = time.monotonic() - self._quiet_since
+        if pause > LEAST_GRACE / 2:
+            lag = pause - max(first_time - self.detector.scanner.timing.now, 0)
+            self._grace = min(max(LEAST_GRACE, 0.99 * self._grace, 2 * lag), MOST_GRACE)
 
     def _usable(self, batch: Batch) -> Batch:
         """Report what the source could not read and what the model would refuse, and skip it."""
@@ -309,11 +320,12 @@ class Watcher:
             item = item._replace(text=self.detector.scanner.incidents.quote(item.id, text))
         return item._replace(position=position)
 
-    def _wait(self, quiet: float) -> None:
+    def _wait(self, quiet: float, grace: float) -> None:
         """Report the operator's changes, and what has hung after so many seconds of quiet."""
         scanner = self.detector.scanner
         with self._reporting():
-            for item in (*scanner.take_changes(), *(scanner.wait(quiet) if quiet >= 0 else ())):
+            hangs = scanner.wait(quiet, grace) if quiet >= grace else ()
+            for item in (*scanner.take_changes(), *hangs):
                 self._tell(item)
                 self._is_unsaved = True
 
