@@ -253,7 +253,7 @@ def _weigh(totals: Any, row: Any, n_misses: int, learns: bool) -> None:
             if row.hits:
                 totals.proof *= WARINESS
         if row.is_surging:  # so that its end shows soon
-            row.evidence = min(row.evidence, PROOF)
+            row.evidence = min(row.evidence, PROOF / 2)
 
 
 @inline

@@ -89,10 +89,9 @@ class Triage:
             self._n_lone += 1
         if grade < Grade.SURE:
             is_allowed = threshold is None or threshold.allows(bits, self._patience)
-            is_held = grade >= Grade.FAULT or not is_allowed
-            # Lesser alarms pile up on the rarest signatures whenever the threshold lags.
-            is_suspect = is_held and (grade >= Grade.FAULT or signature.family != "order")
-            if not is_suspect or not self._strike(signature, now):
+            # A model that is denied a rare but ordinary step grows ever surer that it never comes.
+            is_held = grade >= Grade.FAULT or not (is_allowed or signature.family == "order")
+            if not is_held or not self._strike(signature, now):
                 if is_allowed or not self._are_many(threshold):
                     return Verdict(is_alarm=True, learns=not is_held, counts=False)
                 signature, cause = MANY, "many"
