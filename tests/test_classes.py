@@ -5,6 +5,7 @@ import math
 import random
 from collections import Counter
 
+import fuzzing
 import naive
 import numpy as np
 import pytest
@@ -133,6 +134,22 @@ def test_bad_input_changes_nothing(model):
         with pytest.raises((TypeError, ValueError), match=cause):
             classifier.learn_one(x, label)
     assert classifier.to_bytes() == before
+
+
+def test_a_damaged_snapshot_is_refused_or_runs():
+    source, n_refused = taught(*labelled(2, length=6), max_size=1).to_bytes(), 0
+    for seed in range(400):
+        try:
+            classifier = sc.from_bytes(
+                fuzzing.repaired(fuzzing.corrupted(source, random.Random(seed)))
+            )
+        except sc.SnapshotError:
+            n_refused += 1
+            continue
+        x = {classifier.on: [0, 1, 2, 9]}
+        classifier.learn_one(x, 1)
+        assert sum(classifier.predict_proba_one(x).values()) == approx(1)
+    assert 0 < n_refused < 400
 
 
 def test_the_deciding_stretch_is_the_motif():

@@ -98,29 +98,28 @@ def _nats(margins: np.ndarray) -> np.ndarray:
 
 
 def _pick(tree: JointTree, margins: list[np.ndarray], least: float) -> list[Change]:
-    """Take the weightiest cell, and leave its strata out of all the others for that symbol."""
-    shares = [
-        level.counts / np.maximum(level.totals, 1e-300)[:, level.nodes] for level in tree.levels
-    ]
+    """Take the weightiest cell, and leave its strata out of all the others for that symbol.
+
+    A context has nearly the same evidence as its suffixes if the change is all its own. So the
+    order favours a large shift a little.
+    """
+    shares = [level.shares for level in tree.levels]
+    favours = [1 + np.abs(after - before) / 4 for before, after in shares]
     waiting = []
-    for length, each in enumerate(margins):
-        weights = _nats(each)
-        shifts = np.abs(shares[length][1] - shares[length][0])
+    for length, weights in enumerate(map(_nats, margins)):
         for cell in np.flatnonzero(weights > least).tolist():
-            waiting.append(
-                (_rank(weights[cell]), -shifts[cell], length, cell)
-            )  # at a tie, the sharper
+            waiting.append((_rank(weights[cell] * favours[length][cell]), length, cell))
     heapq.heapify(waiting)
     taken: set[tuple[int, int]] = set()
     changes = []
     while waiting:
-        rank, shift, length, cell = heapq.heappop(waiting)
+        rank, length, cell = heapq.heappop(waiting)
         suffixes = list(_suffixes(tree, length, cell))
         nats = float(_nats(margins[length][:, cell]))
         if nats <= least or not taken.isdisjoint(suffixes):
             continue
-        if _rank(nats) > rank:  # some of its strata have been taken since
-            heapq.heappush(waiting, (_rank(nats), shift, length, cell))
+        if (lower := _rank(nats * favours[length][cell])) > rank:  # some strata have been taken
+            heapq.heappush(waiting, (lower, length, cell))
             continue
         taken.add((length, cell))
         for shorter, place in suffixes:

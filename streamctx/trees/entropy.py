@@ -36,10 +36,13 @@ def entropy_rate(posterior: Posterior, seed: int | None) -> EntropyRate:
     if not posterior.counts.n:
         raise ValueError("An entropy rate needs a sample, and no symbols have been learned.")
     rng = np.random.default_rng(seed)
-    shapes = (shape for shape, _ in posterior.shapes(MOST_DRAWS, rng))
-    first = next(shapes)
-    n_draws = max(_PARAMETERS // (len(first.rows) * posterior.counts.n_symbols), FEWEST_DRAWS)
-    drawn = sorted([first, *itertools.islice(shapes, n_draws - 1)], key=_name)
+    drawn, n_parameters = [], 0
+    for shape, _ in posterior.shapes(MOST_DRAWS, rng):
+        drawn.append(shape)
+        n_parameters += len(shape.rows) * posterior.counts.n_symbols
+        if n_parameters > _PARAMETERS and len(drawn) >= FEWEST_DRAWS:
+            break
+    drawn.sort(key=_name)
     rates = []
     for _, group in itertools.groupby(drawn, _name):
         same = list(group)

@@ -26,9 +26,10 @@ class Level(NamedTuple):
     counts: np.ndarray  # a line for each sample
 
     @property
-    def totals(self) -> np.ndarray:
-        """Each context's, with a line for each sample."""
-        return sums(self.nodes, self.counts, len(self.parents))
+    def shares(self) -> np.ndarray:
+        """Each cell's share of its context, with a line for each sample."""
+        totals = sums(self.nodes, self.counts, len(self.parents))
+        return self.counts / np.maximum(totals, _TINY)[:, self.nodes]
 
 
 def sums(groups: np.ndarray, lines: np.ndarray, n_groups: int) -> np.ndarray:
@@ -113,9 +114,7 @@ def _aligned(
 
 
 def _gains_enough(shorter: Level, level: Level) -> np.ndarray:
-    def shares(level: Level) -> np.ndarray:
-        return np.maximum(level.counts, _TINY) / np.maximum(level.totals, _TINY)[:, level.nodes]
-
-    gains = level.counts * np.log(shares(level) / shares(shorter)[:, level.above])
+    ratios = np.maximum(level.shares, _TINY) / np.maximum(shorter.shares, _TINY)[:, level.above]
+    gains = level.counts * np.log(ratios)
     net = (gains - (level.counts > 0)).sum(axis=0)
     return np.bincount(level.nodes, net, len(level.parents)) > 1
