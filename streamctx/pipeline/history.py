@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
@@ -10,7 +11,6 @@ from river import base
 
 from streamctx import settings
 from streamctx.models.wrappers import refuse_resampling
-from streamctx.pipeline.keys import KeyTable
 from streamctx.snapshot import Snapshotted, require
 from streamctx.symbols import END, START, Context, Symbol, checked, checked_key, checked_symbol
 
@@ -18,6 +18,16 @@ SHOWN, KEPT = 32, 512  # labels, by default; a model at high effort looks back a
 SLACK = 64  # labels that a past may run over before it is cut, which copies it
 REFERENCE = 9  # bytes for a place in a growing list
 SHARED_PART = 8  # one part in this many of `max_size` may hold labels that all streams share
+OVERHEAD = 480  # bytes for a stream, besides its key and its labels
+
+
+class _Stream:
+    __slots__ = ("context", "past", "size")
+
+    def __init__(self, size: int) -> None:
+        self.past: list[Symbol] = [START]
+        self.context: tuple[Symbol, ...] = (START,)
+        self.size = size
 
 
 class History(Snapshotted, base.Transformer):
@@ -50,9 +60,10 @@ class History(Snapshotted, base.Transformer):
         self.max_size: float = settings.number("max_size", max_size, 0.01)
         self._shown: int = self.depth or SHOWN
         self._kept: int = self.depth or KEPT
-        self._streams: KeyTable = KeyTable(self.max_size)
+        self._streams: OrderedDict[Symbol, _Stream] = OrderedDict()  # longest idle first
+        self._room: int = int(self.max_size * 2**20)
         self._shared: dict[Symbol, Symbol] = {}  # one copy of each of the first labels
-        self._shared_room: int = int(self.max_size * 2**20) // SHARED_PART
+        self._shared_room: int = self._room // SHARED_PART
         self._is_placed_well: bool = False
 
     @property
@@ -61,11 +72,11 @@ class History(Snapshotted, base.Transformer):
 
     @property
     def _raw_memory_usage(self) -> int:
-        return self._streams.n_bytes
+        return int(self.max_size * 2**20) - self._room
 
     def transform_one(self, x: dict[Any, Any]) -> dict[Any, Any]:
-        entry = self._streams.entries.get(None if self.by is None else self._key(x))
-        return {**x, "context": (START,) if entry is None else entry.value[0]}
+        stream = self._streams.get(None if self.by is None else self._key(x))
+        return {**x, "context": (START,) if stream is None else stream.context}
 
     def learn_one(self, x: dict[Any, Any], y: Symbol) -> None:
         if not self._is_placed_well:
@@ -75,7 +86,8 @@ class History(Snapshotted, base.Transformer):
 
     def close(self, key: Symbol = None) -> None:
         """Forget a stream."""
-        self._streams.pop(key)
+        if stream := self._streams.pop(key, None):
+            self._room += stream.size
 
     def _key(self, x: dict[Any, Any]) -> Symbol:
         key = None if self.by is None else settings.field(x, self.by, "by")
@@ -86,25 +98,28 @@ class History(Snapshotted, base.Transformer):
             label, size = self._shared[label], REFERENCE
         except (KeyError, TypeError):
             label, size = self._admit(label)
-        if label is END:
-            self.close(key)
-            return
-        streams = self._streams
-        entry = streams.use(key, None)
-        if entry.value is None:
-            past, size = [START], size + REFERENCE * self._shown
-        else:
-            past = entry.value[1]
-        if label is None:
-            past, size = [], size - REFERENCE - self._size(past)
-        else:
-            past.append(label)
-        if len(past) >= self._kept + SLACK:  # contexts that were handed out keep the old list
-            past, size = past[SLACK:], size - self._size(past[:SLACK])
-        entry.value = self._context(past), past
-        streams.charge(entry, size)
-        if streams.excess > 0:
-            list(streams.evict())
+            if label is END:
+                return self.close(key)
+        stream = self._streams.get(key) or self._open(key)
+        self._streams.move_to_end(key)
+        past = stream.past
+        past.append(label)
+        # Contexts that were handed out keep the old list, so it is replaced and never cut.
+        if label is None or len(past) >= self._kept + SLACK:
+            n_dropped = len(past) if label is None else SLACK
+            size -= self._size(past[:n_dropped])
+            past = stream.past = past[n_dropped:]
+        stream.context = self._context(past)
+        stream.size += size
+        self._room -= size
+        while self._room < 0 and self._streams:
+            self.close(next(iter(self._streams)))
+
+    def _open(self, key: Symbol) -> _Stream:
+        key, size = checked_key(key)
+        stream = self._streams[key] = _Stream(size + OVERHEAD + REFERENCE * self._shown)
+        self._room -= stream.size
+        return stream
 
     def _context(self, past: list[Symbol]) -> tuple[Symbol, ...]:
         if self.depth or len(past) <= SHOWN:
@@ -121,15 +136,15 @@ class History(Snapshotted, base.Transformer):
             return label, REFERENCE + size
         self._shared[label] = label
         self._shared_room -= cost
-        self._streams.excess += cost
+        self._room -= cost
         return label, REFERENCE
 
     def _size(self, labels: list[Symbol]) -> int:
         own = list(itertools.filterfalse(self._shared.__contains__, labels))
-        return REFERENCE * (len(labels) - own.count(START)) + sum(checked(x)[1] for x in own)
+        return REFERENCE * (len(labels) - own.count(START)) + sum(checked_key(x)[1] for x in own)
 
     def _state(self) -> dict[str, Any]:
-        pasts = [[key, past] for key, (_, past) in self._streams.state()]
+        pasts = [[key, stream.past] for key, stream in self._streams.items()]
         return {"settings": self._get_params(), "shared": list(self._shared), "pasts": pasts}
 
     @classmethod
@@ -139,9 +154,11 @@ class History(Snapshotted, base.Transformer):
             self._admit(label)
         for key, labels in state["pasts"]:
             require(len(labels) < self._kept + SLACK, "a context is too long")
-            past = [self._restored(label) for label in labels]
-            entry = self._streams.use(key, (self._context(past), past))
-            self._streams.charge(entry, self._size(past) + REFERENCE * self._shown)
+            stream = self._open(key)
+            stream.past = [self._restored(label) for label in labels]
+            stream.context = self._context(stream.past)
+            stream.size += (size := self._size(stream.past))
+            self._room -= size
         return self
 
     def _restored(self, label: Symbol) -> Symbol:
