@@ -1,4 +1,4 @@
-"""Alarms, next activity, river's wrappers and the watcher's speed. Run: python -m bench.live"""
+"""The alarm rate, HDFS and the watcher's speed. Run: python -m bench.live"""
 
 from __future__ import annotations
 
@@ -9,12 +9,11 @@ import io
 import json
 import random
 import tempfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from river import bandit, drift, ensemble, imblearn, linear_model, model_selection, optim
 
 import streamctx as sc
 from bench import common
@@ -83,10 +82,10 @@ def trained(train: Streams, **settings: Any) -> Any:
     return detector
 
 
-def frozen(train: Streams, arrange: Callable[[Any], Any] = list, **settings: Any) -> Any:
-    detector = trained([arrange(stream) for stream in train], **settings)
+def frozen(train: Streams, **settings: Any) -> Any:
+    detector = trained(train, **settings)
     detector.learn = "none"
-    return lambda streams: alarmed(detector, [arrange(stream) for stream in streams])
+    return lambda streams: alarmed(detector, streams)
 
 
 def estimated_f1(false_alarms: Any, hits: Any) -> float:
@@ -102,10 +101,9 @@ def hdfs_frozen() -> None:
         "Baseline: a length outside the training range": lambda streams: [
             len(stream) not in usual for stream in streams
         ],
-        'Detector, trained with `learn="normal"`': frozen(train),
-        'Detector, trained with `learn="all"`': frozen(train, learn="all"),
-        'Sorted streams, `learn="normal"`': frozen(train, sorted),
-        'Sorted streams, `learn="all"`': frozen(train, sorted, learn="all"),
+        "Detector, at the default 0.1%": frozen(train),
+        "Detector, at 0.02%": frozen(train, alarm_rate=0.0002),
+        "Detector, at 0.5%": frozen(train, alarm_rate=0.005),
     }
     rows = []
     for name, method in methods.items():
@@ -130,9 +128,8 @@ def on_a_mix(detector: Any, normal: Streams, abnormal: Streams, seed: int) -> tu
 def hdfs_learning() -> None:
     train, normal, abnormal = hdfs()
     detectors = {
-        '0.5% by stream, `learn="normal"`': trained(train),
-        '0.5% by stream, `learn="all"`': trained(train, learn="all"),
-        '0.1% by event, `learn="normal"`': trained(train, per="event", alarm_rate=0.001),
+        "By stream": trained(train),
+        'By stream, `learn="all"`': trained(train, learn="all"),
     }
     rows = []
     for name, detector in detectors.items():
@@ -141,77 +138,6 @@ def hdfs_learning() -> None:
         rows.append([name, *figures])
     header = ["Detector", "Median recall", "Lowest recall", "Most false alarms"]
     common.print_table("HDFS, still learning", header, rows)
-
-
-def next_activity() -> None:
-    rows = []
-    for title, name in ("Sepsis", "sepsis"), ("Helpdesk", "helpdesk"), ("BPI 2012", "bpi12"):
-        symbols = common.ended(f"{name}.txt")
-        ours = sc.evaluate(sc.Predictor(), symbols)
-        fixed = [sc.evaluate(sc.MarkovChain(order), symbols) for order in range(11)]
-        surest = max(range(len(fixed)), key=lambda order: fixed[order].accuracy)
-        least = min(range(len(fixed)), key=lambda order: fixed[order].bits)
-        accuracies = f"{ours.accuracy:.2%}", f"{fixed[surest].accuracy:.2%} ({surest})"
-        rows.append([title, *accuracies, f"{ours.bits:.3f}", f"{fixed[least].bits:.3f} ({least})"])
-    header = ["Log", "Accuracy", "Best fixed order's", "Bits", "Best fixed order's"]
-    common.print_table("Next activity", header, rows)
-
-
-def wrappers(make: Callable[[], Any], shares: dict[int, float]) -> dict[str, Any]:
-    """`shares` is the mix of labels that the samplers aim for."""
-    softmax = linear_model.SoftmaxRegression(optim.SGD(0.1))
-    policy = bandit.EpsilonGreedy(0.1, seed=1)
-    return {
-        "BaggingClassifier": ensemble.BaggingClassifier(make(), 5, seed=1),
-        "ADWINBaggingClassifier": ensemble.ADWINBaggingClassifier(make(), 5, seed=1),
-        "LeveragingBaggingClassifier": ensemble.LeveragingBaggingClassifier(make(), 5, seed=1),
-        "AdaBoostClassifier": ensemble.AdaBoostClassifier(make(), 5, seed=1),
-        "VotingClassifier": ensemble.VotingClassifier([make(), make()]),
-        "StackingClassifier": ensemble.StackingClassifier([make(), make()], softmax, False),
-        "RandomSampler": imblearn.RandomSampler(make(), shares, seed=1),
-        "RandomUnderSampler": imblearn.RandomUnderSampler(make(), shares, seed=1),
-        "RandomOverSampler": imblearn.RandomOverSampler(make(), shares, seed=1),
-        "HardSamplingClassifier": imblearn.HardSamplingClassifier(make(), 30, 0.2, seed=1),
-        "BanditClassifier": model_selection.BanditClassifier(
-            [make(), make()], sc.LogLoss(), policy
-        ),
-        "DriftRetrainingClassifier": drift.DriftRetrainingClassifier(make()),
-    }
-
-
-def late_loss(model: Any, pairs: Iterable[Any], delay: int = 0, skipped: int = 1000) -> float:
-    """Bits a symbol after the first `skipped`, when each label comes `delay` samples late."""
-    metric, waiting = sc.LogLoss(), collections.deque[Any]()
-    for index, (x, y) in enumerate(pairs):
-        if index >= skipped:
-            metric.update(y, model.predict_proba_one(x))
-        waiting.append((x, y))
-        if len(waiting) > delay:
-            model.learn_one(*waiting.popleft())
-    return metric.get()
-
-
-def wrapped_losses(make: Callable[[], Any], n: int = 3000) -> dict[str, float]:
-    pairs: list[Any] = [({}, symbol) for symbol in markov_source(n)]
-    shares = {y: count / n for y, count in collections.Counter(y for _, y in pairs).items()}
-    losses = {"Bare model": late_loss(make(), pairs)}
-    for name, wrapper in wrappers(make, shares).items():
-        losses[name] = late_loss(sc.History() | wrapper, pairs)
-    losses["Labels 50 late, `with_context`"] = late_loss(make(), sc.with_context(pairs), delay=50)
-    return losses
-
-
-def wrapped() -> None:
-    models = {
-        "Predictor": sc.Predictor,
-        "ContextTree": sc.ContextTree,
-        "MarkovChain(2)": lambda: sc.MarkovChain(2),
-        "ContextTreeWeighting": sc.ContextTreeWeighting,
-        "FractalMachine": lambda: sc.FractalMachine(seed=0),
-    }
-    columns = [wrapped_losses(make) for make in models.values()]
-    rows = [[name, *(f"{column[name]:.2f}" for column in columns)] for name in columns[0]]
-    common.print_table("Bits a symbol inside river's wrappers", ["Wrapper", *models], rows)
 
 
 def write_log(path: Path, n: int, n_keys: int = 10_000) -> None:
@@ -228,7 +154,7 @@ def write_log(path: Path, n: int, n_keys: int = 10_000) -> None:
                 steps[at], names[at] = 0, f"r{n_keys + index}"
 
 
-def speed(n: int = 500_000) -> None:
+def speed(n: int = 300_000) -> None:
     with tempfile.TemporaryDirectory() as folder:
         log, state = Path(folder, "app.jsonl"), Path(folder, "app.sctx")
         write_log(log, n)
@@ -251,7 +177,7 @@ def speed(n: int = 500_000) -> None:
 
             return job
 
-        extras = "", "--end done", "--end done --per stream", "--end done --idle 200000"
+        extras = "", "--end done", "--end done --time time --per stream"
         jobs = {f"`{f'watch {extra}'.strip()}`": watching(extra) for extra in extras}
         seconds = common.medians({"`json.loads` alone": parse, **jobs}, runs=3)
     base = seconds["`json.loads` alone"]
@@ -260,5 +186,5 @@ def speed(n: int = 500_000) -> None:
 
 
 if __name__ == "__main__":
-    for part in alarm_rates, hdfs_frozen, hdfs_learning, next_activity, wrapped, speed:
+    for part in alarm_rates, hdfs_frozen, hdfs_learning, speed:
         part()

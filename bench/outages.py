@@ -1,12 +1,16 @@
-"""A service's requests, with the troubles that a detector must tell from one another."""
+"""Outages, deploys, daily jobs and slowdowns of a made-up service. Run: python -m bench.outages"""
 
 from __future__ import annotations
 
+import collections
+import copy
+import itertools
 import random
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import streamctx as sc
+from bench import common
 
 Steps = list[str]
 Change = Callable[[Steps], Steps]
@@ -98,3 +102,51 @@ class Service:
         """How many of `n` single faults among usual requests raise an alarm."""
         changes = [*[usual] * (every - 1), lambda steps: fault(usual(steps))] * n
         return sum(self.play(changes)[every - 1 :: every])
+
+
+def backup(steps: Steps) -> Steps:
+    return ["backup", "copy", "copy", "done"]
+
+
+def trials(source: Any, keyed: bool, seed: int) -> Iterable[tuple[str, float]]:
+    """Each trouble begins after 20,000 good requests."""
+    good = Service(source, keyed, seed)
+    good.run(20_000)
+    for outage in failed, cut_short, retried:
+        service = copy.deepcopy(good)
+        yield "Requests that alarm in an outage of 2,000", sum(service.run(2000, outage))
+        yield "Its incidents", len({alarm.incident for alarm in service.alarms} - {None})
+        yield "Of the first 300 good requests after it", sum(service.run(300))
+        yield "Of 40 later single faults", service.caught(cut_short)
+    service = copy.deepcopy(good)
+    yield "Of 40 faults during a deploy", service.caught(reordered, deployed)
+    service.run(12_000, deployed)
+    service.run(10_000, deployed)
+    yield "Alarms in 1,000 events after it", 1000 * len(service.alarms) / service.n_events
+    service = Service(source, keyed, seed)
+    for day in range(1, 6):
+        service.run(3000)
+        n_alarmed = sum(service.run(200, backup))
+        if day >= 3:
+            yield "Of a daily job's 200 requests, from its third day", n_alarmed
+    for delay in DELAYS.values():
+        service = Service(source, keyed, seed, delay)
+        service.run(20_000)
+        yield (
+            "Alarms in 1,000 good events with times",
+            1000 * len(service.alarms) / service.n_events,
+        )
+        yield "Of 1,000 requests that are 20 times slower", sum(service.run(1000, slowness=20))
+
+
+def main() -> None:
+    results = collections.defaultdict(list)
+    for setting in itertools.product([shop, search], [True, False], range(2)):
+        for name, figure in trials(*setting):
+            results[name].append(round(figure, 2))
+    rows = [[name, f"{min(each):,}", f"{max(each):,}"] for name, each in results.items()]
+    common.print_table("Incidents", ["Measure", "Least", "Most"], rows)
+
+
+if __name__ == "__main__":
+    main()

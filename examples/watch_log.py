@@ -33,7 +33,7 @@ def report(item):
                 f"where {item.expected[0][0]!r} was expected"
             )
         case Timeout():
-            print(f"line {item.position}: {item.key} went quiet")
+            print(f"line {item.position}: {item.key} went quiet after {item.symbol!r}")
         case Problem():
             print(item.message)
 

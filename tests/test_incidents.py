@@ -96,7 +96,7 @@ def test_a_daily_job_is_quiet_from_its_third_day(keyed):
     service, nights = Service(keyed=keyed), []
     for _ in range(5):
         service.run(3000)
-        nights.append(sum(service.run(200, lambda steps: ["backup", "copy", "copy", "done"])))
+        nights.append(sum(service.run(200, outages.backup)))
     assert nights[0] == 200 and max(nights[2:]) <= 2
 
 

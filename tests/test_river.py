@@ -25,11 +25,12 @@ from river import (
 
 import streamctx as sc
 from bench import live as bench
+from bench import with_river
 
 SHARES = dict.fromkeys(range(4), 0.25)
 RESAMPLERS = [
     name
-    for name in bench.wrappers(sc.MarkovChain, SHARES)
+    for name in with_river.wrappers(sc.MarkovChain, SHARES)
     if not name.startswith(("Voting", "Stacking", "Drift"))
 ]
 
@@ -91,7 +92,7 @@ def test_history_in_front_changes_no_prediction(make):
 
 @every_model
 def test_wrapped_models_stay_near_the_bare_one(make):
-    losses = bench.wrapped_losses(make, n=2000)
+    losses = with_river.wrapped_losses(make, n=2000)
     bare = losses.pop("Bare model")
     if isinstance(make(), sc.ContextTreeWeighting):
         # Six copies of each sample are, to an exact posterior, proof of the longest context.
@@ -110,7 +111,7 @@ def test_wrapped_models_stay_near_the_bare_one(make):
     ids=["model", "history", "features"],
 )
 def test_a_history_inside_a_resampler_is_refused(make, name):
-    wrapper = bench.wrappers(make, SHARES)[name]
+    wrapper = with_river.wrappers(make, SHARES)[name]
     with pytest.raises(ValueError, match=rf"streamctx.History\(\) \| {name}"):
         for symbol in bench.markov_source(50):
             wrapper.learn_one({}, symbol)
@@ -207,7 +208,9 @@ def test_other_fields_can_help_the_probabilities():
     pairs = [({"flip": float(f)}, "fault" if f else s) for s, f in zip(symbols, flips)]
 
     def loss(features):
-        return bench.late_loss(features | linear_model.SoftmaxRegression(optim.SGD(0.1)), pairs)
+        return with_river.late_loss(
+            features | linear_model.SoftmaxRegression(optim.SGD(0.1)), pairs
+        )
 
     both = loss(sc.ProbabilityFeatures() + compose.Select("flip"))
     assert both < min(loss(sc.ProbabilityFeatures()), loss(compose.Select("flip"))) - 0.2
