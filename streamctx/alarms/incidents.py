@@ -21,6 +21,7 @@ LESSONS = 50  # events of an accepted incident that are taught before they count
 DAY = 86_400.0
 MOST_CASES, MOST_MEMBERS = 256, 64
 LONGEST_QUOTE = 1000  # characters
+SPREADING = ("slow", "timeout")  # a service slows down or hangs at several steps at once
 STATES = ("open", "resolved", "accepted")
 
 
@@ -117,7 +118,8 @@ class Incidents:
             is_fresh = now - case.last < QUIET // 5
             if head.symbol == signature.symbol and (is_fresh or case.cause == "new"):
                 return case
-            if head.family == "slow" and is_fresh and case.members.get(head, 0) <= YOUNG**2:
+            is_spreading = is_fresh and now - case.opened < 10 * QUIET
+            if is_spreading and head.family in SPREADING:
                 return case
             # Garbage: one symbol after another that is new, and never comes again.
             is_garbage = cause == case.cause == "new" and case.members.get(head) == 1
@@ -179,6 +181,8 @@ class Incidents:
         case.count += is_alarm
         case.last = now
         if case.state != "open":
+            if signature.family in SPREADING and signature in case.members:
+                case.head = signature
             case.opened = now
             case.n_recent = 0
             case.grace = 0
