@@ -61,4 +61,4 @@ def evaluate(
     """
     if not isinstance(model, Model):
         raise TypeError(f"evaluate needs a streamctx model, not a {type(model).__name__}.")
-    return Report(*model._ranked(symbols, keys, learn))
+    return Report(*model.ranked(symbols, keys, learn))

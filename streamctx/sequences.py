@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from streamctx.kernels.factorize import factorize
-from streamctx.symbols import END
+from streamctx.symbols import END, Context
 
 Chunk: TypeAlias = "str | list[Any] | tuple[Any, ...] | np.ndarray"
 
@@ -40,7 +40,7 @@ def sliceable(items: Any, name: str) -> Any:
         return np.asarray(items)
     for method in "to_list", "to_pylist":  # dataframe columns; missing values become gaps
         if hasattr(items, method):
-            return getattr(items, method)()
+            return _ends_restored(getattr(items, method)())
     if not isinstance(items, Iterable):
         raise TypeError(f"{name} must be a sequence, not {type(items).__name__}.")
     return iter(items)
@@ -88,8 +88,18 @@ def _chunks(items: Any, size: int) -> Iterator[Chunk]:
 def as_list(chunk: Chunk) -> Any:
     """Python's values of an array. Dates are left as they are, to be refused and not misread."""
     if isinstance(chunk, np.ndarray):
+        if chunk.dtype.kind == "U":
+            return _ends_restored(chunk.tolist())
         return list(chunk) if chunk.dtype.kind in "mM" else chunk.tolist()
     return chunk
+
+
+def _ends_restored(items: list[Any]) -> list[Any]:
+    """An array or column of text can hold END only as its text."""
+    text = repr(END)
+    if text not in filter(str.__instancecheck__, items):
+        return items
+    return [END if type(item) is str and item == text else item for item in items]
 
 
 def listed(items: Any, name: str) -> Any:
@@ -102,6 +112,8 @@ def tail(context: Any, length: int) -> tuple[Any, ...]:
     """A context's last `length` symbols."""
     if type(context) is tuple:
         return context[-length:]
+    if type(context) is Context:
+        return context.latest(length)
     items = sliceable(context, "context")
     return tuple(as_list((list(items) if isinstance(items, Iterator) else items)[-length:]))
 

@@ -35,7 +35,9 @@ def corrupted(data, rng):
 
 
 def repaired(data):
-    return bytes(data[:-8]) + xxhash.xxh3_64_digest(bytes(data[:-18]))
+    """Format 2 sums its length as zeros."""
+    summed = bytes(data[:-18]) if data[30] == 1 else bytes(data[:39] + bytes(8) + data[47:-18])
+    return bytes(data[:-8]) + xxhash.xxh3_64_digest(summed)
 
 
 def exercise(model, rng):

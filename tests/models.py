@@ -9,7 +9,8 @@ import streamctx as sc
 FACTORIES = {
     "predictor": sc.Predictor,
     "high effort": functools.partial(sc.Predictor, effort="high"),
-    "bic": sc.ContextTree,
+    "tree": sc.ContextTree,
+    "bic": functools.partial(sc.ContextTree, criterion="bic"),
     "prequential": functools.partial(sc.ContextTree, criterion="prequential"),
     "smc": functools.partial(sc.ContextTree, criterion="smc"),
     "markov": functools.partial(sc.MarkovChain, order=2),

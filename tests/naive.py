@@ -5,7 +5,8 @@ import random
 from collections import Counter, defaultdict
 
 import streamctx as sc
-from streamctx.kernels.sources import all_sources
+from streamctx.models.trie_model import counts_of
+from streamctx.trees import survey
 
 
 def events(seed, n=150, size=4, n_keys=3, gaps=0.03, ends=0.05):
@@ -48,25 +49,19 @@ class Counts:
 
 def trie_counts(model):
     """What a model's trie says of each context that it has counts for."""
-    store, names = model._store, model._alphabet.symbols
-    sources, codes = all_sources(store)
-    nodes, table = store.nodes[: store.n_nodes], {}
-    for index, node in enumerate(nodes):
-        label, source = (), index
-        while len(label) < node["depth"]:
-            assert sources[source] >= 0, "no edge leads to a node"
-            label, source = (names[codes[source]], *label), sources[source]
-        if node["bits"]:
-            entries = store.entries[node["link"] :][: 1 << int(node["bits"])]
-            pairs = zip(entries["symbol"], entries["count"].tolist())
-        else:
-            pairs = [(node["last"], float(node["total"]))]
-        counts = {names[code]: count for code, count in pairs if count}
-        shortest = nodes[node["parent"]]["depth"] + 1 if index else 0
-        for length in range(shortest, len(label) + 1) if counts else ():
-            context = label[len(label) - length :]
+    counts = counts_of(model._engine)
+    rows, names, table = counts.rows(survey.EVERYTHING), counts.vocabulary.symbols, {}
+    cells = defaultdict(dict)
+    for key, count in zip(*counts.table(rows)):
+        cells[key // counts.n_codes][names[key % counts.n_codes]] = count
+    letters = iter(counts.spell(rows, 0 * rows["depth"], rows["depth"]))
+    for index, (depth, above) in enumerate(zip(rows["depth"], survey.above(rows))):
+        label = tuple(names[next(letters)] for _ in range(depth))[::-1]
+        assert None not in label, "no edge leads to a node"
+        for length in range(above + 1, depth + 1) if cells[index] else ():
+            context = label[depth - length :]
             assert context not in table, "two nodes stand for one context"
-            table[context] = counts
+            table[context] = cells[index]
     return table
 
 

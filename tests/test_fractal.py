@@ -1,6 +1,7 @@
 """The fractal machine against slow definitions, and the first paper's figures."""
 
 import gzip
+import io
 import math
 import os
 import random
@@ -239,7 +240,7 @@ def run_tampered_codebooks():
     model, symbols = sc.FractalMachine(12, batch_size=7, max_size=0.3), naive.markov_source(0, 700)
     model.update_many(symbols)
     outcomes = Counter()
-    for name, saved in model._rule_state().items():
+    for name, saved in model._engine.rule.state().items():
         for value in -(2**31), -1, 0, 1, 2, 7, 2**31 - 1, 1e30, math.nan, None:
             contents, changed = contents_of(model), value
             if isinstance(saved, np.ndarray):
@@ -249,7 +250,8 @@ def run_tampered_codebooks():
                     )
             contents["state"]["rule"][name] = changed
             try:
-                loaded = sc.from_bytes(b"".join(container.pieces(contents)))
+                container.write(contents, file := io.BytesIO())
+                loaded = sc.from_bytes(file.getvalue())
             except sc.SnapshotError:
                 outcomes["refused"] += 1
                 continue

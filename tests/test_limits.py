@@ -192,5 +192,5 @@ def test_runs_where_no_cache_can_be_written(tmp_path):
 def test_no_array_reserves_far_more_than_the_cap():
     model = sc.Predictor(max_size=16)
     model.update_many(np.arange(40_000) % 7, keys=np.arange(40_000))
-    store = model._store
-    assert max(getattr(store, name).nbytes for name in store.layout.columns) <= 2 * 16 * 2**20
+    store = model._engine.store
+    assert max(getattr(store, name).nbytes for name in store.columns) <= 2 * 16 * 2**20

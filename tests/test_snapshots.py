@@ -1,6 +1,7 @@
 """The file format, and what it must survive."""
 
 import errno
+import io
 import json
 import os
 import random
@@ -88,8 +89,9 @@ def test_three_kinds_of_bad_file_have_three_messages(model, monkeypatch):
 
 @pytest.mark.parametrize("kind", ["load", "Model", "os.system", "__class__", 7, ["Predictor"]])
 def test_a_snapshot_can_name_only_a_model(kind):
+    container.write({"kind": kind, "state": {}}, file := io.BytesIO())
     with pytest.raises(sc.SnapshotError):
-        sc.from_bytes(b"".join(container.pieces({"kind": kind, "state": {}})))
+        sc.from_bytes(file.getvalue())
 
 
 @every_model

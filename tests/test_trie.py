@@ -7,7 +7,9 @@ import naive
 import pytest
 
 import streamctx as sc
-from streamctx.models import eviction
+from streamctx.kernels.trie import arrays
+from streamctx.models.trie_model import counts_of
+from streamctx.trees import survey
 
 SEEDS = range(150)
 
@@ -56,7 +58,9 @@ def test_counts_after_evictions_are_never_too_high(many_symbols):
             model.update(symbol, key)
             truth.update(symbol, key)
             if rng.random() < 0.03:
-                eviction.shrink(model, int(model._used_bytes() * rng.uniform(0.3, 1)))
+                engine = model._engine
+                engine.budget.shrink(int(engine.budget.used * rng.uniform(0.3, 1)))
+                engine.streams.settle_evicted()
         for context, counts in naive.trie_counts(model).items():
             assert all(count <= truth.table[context][s] for s, count in counts.items())
         assert sc.from_bytes(model.to_bytes()).to_bytes() == model.to_bytes()
@@ -88,7 +92,8 @@ def test_merging_recovers_kneser_ney_counts():
     merged.merge(whole)
 
     def repeats(model):
-        nodes = model._store.nodes[: model._store.n_nodes]
-        return sorted(zip(nodes["depth"], nodes["total"], nodes["repeats"]))
+        rows = counts_of(model._engine).rows(survey.EVERYTHING)
+        notes, totals = arrays.read_notes(model._engine.store, rows["node"])
+        return sorted(zip(rows["depth"], totals, notes["repeats"]))
 
     assert repeats(merged) == repeats(whole)

@@ -13,7 +13,7 @@ import numpy as np
 
 from streamctx.alarms import records
 from streamctx.alarms.block import REFUTES
-from streamctx.kernels.compiling import inline, kernel
+from streamctx.kernels.jit import inline, kernel
 
 LEAP, LEAST_LEAP = 64, 60.0  # a time is doubted beyond this many usual gaps, and seconds
 ABSURD = 1000  # leaps, beyond which a time is not even used for its own stream

@@ -13,7 +13,7 @@ import numpy as np
 from streamctx.alarms import records
 from streamctx.alarms.block import IS_FAR_TOO_SLOW, IS_SLOW, SLOWNESS_SURGES
 from streamctx.alarms.signatures import PROOF, SURGE
-from streamctx.kernels.compiling import inline, kernel, outline
+from streamctx.kernels.jit import inline, kernel, outline
 
 STEPS = 8  # bins in a doubling
 SHORTEST = 2.0**-14  # seconds

@@ -20,7 +20,7 @@ from streamctx.alarms.block import (
     START_ID,
     UNTRACKED,
 )
-from streamctx.kernels.compiling import inline, kernel, outline
+from streamctx.kernels.jit import inline, kernel, outline
 
 OPEN_QUEUE, ASLEEP_QUEUE, FIRST_SLOT = 0, 1, 2  # the queues' heads take the first slots
 FREE, OPEN, OVERDUE, ASLEEP = range(4)  # OVERDUE is open, and past its learned timeout

@@ -23,7 +23,7 @@ from streamctx.alarms.block import (
     SURGES,
     UNTRACKED,
 )
-from streamctx.kernels.compiling import inline, kernel
+from streamctx.kernels.jit import inline, kernel
 from streamctx.snapshot import require
 from streamctx.symbols import END, START, Symbol, checked, checked_symbol
 

@@ -15,7 +15,7 @@ import numpy as np
 from streamctx.alarms import records
 from streamctx.alarms.block import END_ID, FIRST_ID, NEEDS_JUDGING, OPENS, UNTRACKED
 from streamctx.alarms.threshold import BINS, STEPS
-from streamctx.kernels.compiling import inline, kernel, outline
+from streamctx.kernels.jit import inline, kernel, outline
 
 COLUMNS = 32  # symbols beyond the first so many share their counts with earlier ones
 LEVELS = 8  # counts of 0 to 5, 6 to 13, and more

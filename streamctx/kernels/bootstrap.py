@@ -6,30 +6,33 @@ import math
 
 import numpy as np
 
-from streamctx.kernels import streams
-from streamctx.kernels.compiling import kernel
-from streamctx.kernels.layout import CORE, SPARE
-from streamctx.kernels.store import view
+from streamctx.kernels.codes import END_CODE, UNKNOWN
+from streamctx.kernels.jit import kernel, view
+from streamctx.kernels.trie import nodes, paths, slots
+from streamctx.kernels.trie.records import ROOT, TRIE
 
 
 @kernel
-def trace(address: int, codes: np.ndarray, nodes: np.ndarray) -> None:
+def trace(address: int, codes: np.ndarray, numbers: np.ndarray) -> None:
     """The node of each code's context, in a new stream."""
-    m = view(CORE, address)
-    streams.restart(m, SPARE)
-    for i in range(len(codes)):
-        nodes[i] = m.streams[SPARE].node
-        streams.move(m, SPARE, codes[i])
+    m = view(TRIE, address)
+    node = m.start
+    for i, code in enumerate(codes):
+        numbers[i] = node
+        if code <= END_CODE:
+            node = m.start if code > UNKNOWN else ROOT
+        else:
+            node = paths.walk(m, node, 0, code)[0]
 
 
 @kernel
-def climb_to_rows(address: int, row_of: np.ndarray, nodes: np.ndarray, rows: np.ndarray) -> None:
+def climb_to_rows(address: int, row_of: np.ndarray, numbers: np.ndarray, rows: np.ndarray) -> None:
     """For each node, the row of its nearest ancestor that has one."""
-    m = view(CORE, address)
-    for i in range(len(nodes)):
-        node = nodes[i]
+    m = view(TRIE, address)
+    for i in range(len(numbers)):
+        node = slots.resolve(m, numbers[i])
         while row_of[node] < 0:
-            node = m.nodes[node].parent
+            node = nodes.parent(m, node)
         rows[i] = row_of[node]
 
 

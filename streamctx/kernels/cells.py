@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from streamctx.kernels.compiling import inline, kernel
+from streamctx.kernels.jit import inline, kernel
 
 _NEWLINE, _SPACE, _QUOTE = b'\n "'
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from streamctx.kernels.compiling import inline, kernel
+from streamctx.kernels.jit import inline, kernel
 
 _SETTLED = 1e-7  # the change in one step, in L1, at which a distribution counts as stationary
 

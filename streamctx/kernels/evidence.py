@@ -12,7 +12,7 @@ import math
 
 import numpy as np
 
-from streamctx.kernels.compiling import inline, kernel
+from streamctx.kernels.jit import inline, kernel
 
 GRAM = np.dtype(
     [

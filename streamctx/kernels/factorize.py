@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from streamctx.kernels.compiling import kernel
+from streamctx.kernels.jit import kernel
 
 
 @kernel

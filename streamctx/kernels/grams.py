@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from streamctx.kernels.compiling import inline, kernel
-from streamctx.kernels.machine import prefetch
+from streamctx.kernels.jit import inline, kernel, prefetch
 
 SLOT = np.dtype([("key", "u8"), ("count", "u4")])  # a key of 0 marks a free slot
 LONGEST = 9  # symbols in a run: a context, and the symbol after it

@@ -9,58 +9,86 @@ from typing import Any
 import numpy as np
 
 MIB = 1 << 20
+STRIDE = 4 * MIB  # the most that an array takes beyond its need, and what is copied at a time
 _SMALL = MIB // 4  # below this, arrays come from the heap
-_PIECE = 4 * MIB
+_HUGE_PAGE = 2 * MIB
+_PRIVATE: dict[str, Any] = {"flags": mmap.MAP_PRIVATE} if hasattr(mmap, "MAP_PRIVATE") else {}
 
 
 def allocate(length: int, dtype: Any) -> np.ndarray:
     """Zeros. A large array is a private mapping, whose pages cost nothing until written."""
     size = length * np.dtype(dtype).itemsize
-    if size <= _SMALL:
-        return np.zeros(length, dtype)
-    mapping = mmap.mmap(-1, -(-size // _PIECE) * _PIECE, access=mmap.ACCESS_COPY)
-    _advise(mapping, "MADV_HUGEPAGE", 2 * MIB, len(mapping))  # tries are read at random
-    return np.ndarray(length, dtype, mapping)
+    return np.zeros(length, dtype) if size <= _SMALL else np.frombuffer(_map(size), dtype, length)
 
 
-def widened(array: np.ndarray) -> np.ndarray:
-    """An array from `allocate`, or a leading slice of one, with all the room behind it."""
-    mapping = _mapping(array)
-    if mapping is None:
-        return array
-    return np.ndarray(len(mapping) // array.itemsize, array.dtype, mapping)
+class Room:
+    """The bytes of one array. Address space is taken in doublings, and memory only as it is used."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self._bytes: Any = array.view(np.uint8)
+        self._size = array.nbytes
+
+    def items(self, dtype: np.dtype) -> np.ndarray:
+        return np.frombuffer(self._bytes, dtype, self._size // dtype.itemsize)
+
+    def resize(self, size: int) -> None:
+        """Bytes past the size are always zeros."""
+        if size < self._size:
+            self._clear(size)
+        elif size > len(self._bytes) and not self._remap(2 * size):
+            self._move(_map(2 * size) if size > _SMALL else np.zeros(size, np.uint8))
+        self._size = size
+
+    def _clear(self, start: int) -> None:
+        stop = min(_rounded(start, mmap.PAGESIZE), self._size)
+        if not _advise(self._bytes, "MADV_DONTNEED", stop, self._size) or not hasattr(
+            mmap,
+            "MADV_HUGEPAGE",  # only Linux gives such pages back as zeros
+        ):
+            stop = self._size
+        np.frombuffer(self._bytes, np.uint8)[start:stop] = 0
+
+    def _remap(self, size: int) -> bool:
+        """Linux can move a mapping's pages, if no array is looking at them."""
+        if not isinstance(self._bytes, mmap.mmap):
+            return False
+        try:
+            self._bytes.resize(_rounded(size, _HUGE_PAGE))
+        except (BufferError, OSError, SystemError):
+            return False
+        _prefer_huge_pages(self._bytes)
+        return True
+
+    def _move(self, larger: Any) -> None:
+        old = np.frombuffer(self._bytes, np.uint8)[: self._size]
+        new = np.frombuffer(larger, np.uint8)[: self._size]
+        for start in range(0, self._size, STRIDE):
+            new[start : start + STRIDE] = old[start : start + STRIDE]
+            _advise(self._bytes, "MADV_DONTNEED", start, min(start + STRIDE, self._size))
+        self._bytes = larger
 
 
-def grown(array: np.ndarray, length: int, ceiling: int) -> np.ndarray:
-    """Move an array into one of at least `length` items, reserving up to `ceiling` bytes."""
-    size = length * array.itemsize
-    if 2 * size <= _SMALL:
-        size = min(4 * size, _SMALL)
-    else:
-        rung = 2 * MIB if size <= 2 * MIB else max(1024 * MIB, 2 * size)
-        size = max(min(rung, ceiling), size + size // 2)
-    larger = allocate(size // array.itemsize, array.dtype)
-    old, new = array.view(np.uint8), larger.view(np.uint8)
-    for start in range(0, len(old), _PIECE):
-        piece = old[start : start + _PIECE]
-        new[start : start + len(piece)] = piece
-        _advise(_mapping(array), "MADV_DONTNEED", start, start + _PIECE)
-    return larger
+def _rounded(size: int, unit: int) -> int:
+    return -(-size // unit) * unit
 
 
-def release(array: np.ndarray, length: int) -> None:
-    """Give the system back the pages past the first `length` items."""
-    start = -(-length * array.itemsize // mmap.PAGESIZE) * mmap.PAGESIZE
-    _advise(_mapping(array), "MADV_DONTNEED", start, array.nbytes)
+def _map(size: int) -> mmap.mmap:
+    try:
+        mapping = mmap.mmap(-1, _rounded(size, _HUGE_PAGE), **_PRIVATE)
+    except OSError as error:
+        raise MemoryError(f"The system has no room for {size / MIB:,.0f} MiB more.") from error
+    _prefer_huge_pages(mapping)
+    return mapping
 
 
-def _mapping(array: Any) -> mmap.mmap | None:
-    while isinstance(array, np.ndarray):
-        array = array.base
-    return array if isinstance(array, mmap.mmap) else None
+def _prefer_huge_pages(mapping: mmap.mmap) -> None:
+    if len(mapping) > _HUGE_PAGE:  # tries are read at random
+        _advise(mapping, "MADV_HUGEPAGE", 0, len(mapping))
 
 
-def _advise(mapping: mmap.mmap | None, advice: str, start: int, stop: int) -> None:
-    if mapping is not None and hasattr(mmap, advice) and start < min(stop, len(mapping)):
+def _advise(mapping: Any, advice: str, start: int, stop: int) -> bool:
+    if isinstance(mapping, mmap.mmap) and hasattr(mmap, advice) and start < stop:
         with contextlib.suppress(OSError):  # advice is optional, and some kernels decline it
             mapping.madvise(getattr(mmap, advice), start, stop - start)
+            return True
+    return False

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamctx.kernels.compiling import inline, kernel
+from streamctx.kernels.jit import inline, kernel
 
 
 class Prior(NamedTuple):

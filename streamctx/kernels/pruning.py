@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from streamctx.kernels.compiling import inline, kernel
+from streamctx.kernels.jit import inline, kernel
 
 TIE = 1e-9  # relative differences below this are rounding
 _TINY = 1e-300

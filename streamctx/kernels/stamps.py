@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from streamctx.kernels.compiling import inline, kernel, outline
+from streamctx.kernels.jit import inline, kernel, outline
 from streamctx.kernels.text import ESCAPE, is_digit, is_letter, past_colour
 
 # What was found, as flags.

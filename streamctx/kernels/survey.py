@@ -6,11 +6,10 @@ import math
 
 import numpy as np
 
-from streamctx.kernels import tables
-from streamctx.kernels.compiling import inline, kernel
-from streamctx.kernels.layout import CORE, ROOT, TINY, Record, State
-from streamctx.kernels.machine import prefetch
-from streamctx.kernels.store import view
+from streamctx.kernels.codes import TINY, State
+from streamctx.kernels.jit import inline, kernel, prefetch, view
+from streamctx.kernels.trie import nodes, slots
+from streamctx.kernels.trie.records import ROOT, TRIE
 
 ROW = np.dtype(
     [
@@ -29,64 +28,77 @@ ROW = np.dtype(
 @kernel
 def mark_openings(address: int, optional: np.ndarray) -> None:
     """Flag the nodes whose shortest context begins with START."""
-    m = view(CORE, address)
-    seen = np.zeros(m.n_nodes, np.bool_)
-    stack = np.empty(m.n_nodes, np.int32)
-    stack[0], height = m.start, int(m.start != ROOT)
+    m = view(TRIE, address)
+    seen = np.zeros(len(optional), np.bool_)
+    stack = np.empty(len(optional), np.int32)
+    stack[0] = m.start
+    height = int(m.start != ROOT)
     while height:
         height -= 1
-        node = m.nodes[stack[height]]
-        optional[stack[height]] = node.depth == m.nodes[node.parent].depth + 1
-        for place in range(tables.width(node)):
-            after = tables.successor(m, node, place)[2]
-            if m.nodes[after].depth == node.depth + 1 and not seen[after]:
-                stack[height], seen[after] = after, True
+        node = stack[height]
+        depth = nodes.depth(m, node)
+        optional[node] = depth == nodes.depth(m, nodes.parent(m, node)) + 1
+        for offset in range(nodes.width(m, node)):
+            after = slots.resolve(m, nodes.edge(m, node, offset))
+            if nodes.depth(m, after) == depth + 1 and not seen[after]:
+                seen[after] = True
+                stack[height] = after
                 height += 1
 
 
 @inline
-def _listed(node: Record, tree: int) -> bool:
-    return (node.total > 0) & ((tree < 0) | (node.enters > tree))
+def _is_listed(m: State, node: int, tree: int, depths: np.ndarray) -> bool:
+    if not slots.is_live(m, node) or (len(depths) and depths[node] < 0):
+        return False
+    return nodes.distinct(m, node) > 0 and nodes.mark(m, node) > tree
 
 
 @kernel
-def index_children(address: int, tree: int, starts: np.ndarray, children: np.ndarray) -> None:
+def index_children(
+    address: int, tree: int, depths: np.ndarray, starts: np.ndarray, children: np.ndarray
+) -> None:
     """Node i's children that have counts are `children[starts[i] : starts[i + 1]]`.
 
     Unless `tree` is -1, only those that a `ContextTree` has marked as in that tree are listed.
+    `depths` are those of `trie.sources`, or empty if nothing was ever swept away.
     """
-    m = view(CORE, address)
-    for index in range(1, m.n_nodes):
-        prefetch(starts, m.nodes[min(index + 24, m.n_nodes - 1)].parent)
-        starts[m.nodes[index].parent] += _listed(m.nodes[index], tree)
-    for index in range(m.n_nodes):
-        starts[index + 1] += starts[index]
-    for index in range(m.n_nodes - 1, 0, -1):
-        prefetch(starts, m.nodes[max(index - 32, 0)].parent)
-        prefetch(children, starts[m.nodes[max(index - 16, 0)].parent])
-        node = m.nodes[index]
-        if _listed(node, tree):
-            starts[node.parent] -= 1
-            children[starts[node.parent]] = index
+    m = view(TRIE, address)
+    parents = np.full(len(children) + 32, -1, np.int32)
+    for node in range(ROOT + 1, len(children)):
+        if _is_listed(m, node, tree, depths):
+            parents[node] = nodes.parent(m, node)
+    for node in range(len(children)):
+        prefetch(starts, parents[node + 32])
+        if parents[node] >= 0:
+            starts[parents[node]] += 1
+    for node in range(len(children)):
+        starts[node + 1] += starts[node]
+    for node in range(len(children) - 1, ROOT, -1):
+        prefetch(starts, parents[max(node - 64, 0)])
+        prefetch(children, starts[max(parents[max(node - 32, 0)], 0)])
+        if parents[node] >= 0:
+            starts[parents[node]] -= 1
+            children[starts[parents[node]]] = node
 
 
 @inline
-def _gain(m: State, node: Record, parent: Record) -> float:
+def _gain(m: State, node: int, parent: int) -> float:
+    total = nodes.total(m, node)
+    ratio = nodes.total(m, parent) / total
     gain = 0.0
-    for place in range(tables.width(node)):
-        code, count, _ = tables.successor(m, node, place)
+    for offset in range(nodes.width(m, node)):
+        code, count = nodes.successor(m, node, offset)
         if count:
-            above = max(tables.find(m, parent, code)[0], count)
-            gain += count * math.log(max(count * parent.total / (above * node.total), TINY))
-    return gain / m.unit if gain > 1e-13 * node.total else 0.0  # the rest is rounding
+            above = max(nodes.count(m, parent, code), count)
+            gain += count * math.log(max(count * ratio / above, TINY))
+    rounding = 1e-13 if m.growth == 1 else 1e-5
+    return gain / m.unit if gain > rounding * total else 0.0
 
 
 @kernel
 def list_rows(
     address: int,
-    starts: np.ndarray,
-    children: np.ndarray,
-    optional: np.ndarray,
+    family: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     floor: float,
     by_leaf: bool,
     widest_free: int,
@@ -98,23 +110,29 @@ def list_rows(
     much for each leaf that it adds. Under some costs, splitting a node of more than `widest_free`
     successors may be free. A negative floor keeps every node.
     """
-    m = view(CORE, address)
-    rows[0].node, n_rows, index = ROOT, 1, 0
+    m = view(TRIE, address)
+    starts, children, optional, depths = family
+    rows[0].node = ROOT
+    n_rows = 1
+    index = 0
     while index < n_rows:
-        far, near = rows[min(index + 24, n_rows - 1)], rows[min(index + 12, n_rows - 1)]
-        prefetch(m.nodes, far.node)
-        prefetch(m.nodes, rows[far.parent].node)
+        far = rows[min(index + 24, n_rows - 1)]
+        nodes.fetch(m, far.node)
+        nodes.fetch(m, rows[far.parent].node)
         prefetch(starts, far.node)
+        near = rows[min(index + 12, n_rows - 1)]
+        nodes.fetch_table(m, near.node)
+        nodes.fetch_table(m, rows[near.parent].node)
         prefetch(children, starts[near.node])
-        for ahead in m.nodes[near.node], m.nodes[rows[near.parent].node]:
-            prefetch(m.entries, ahead.link * (ahead.bits > 0))
         row = rows[index]
-        node = m.nodes[row.node]
-        row.total, row.distinct, row.depth = node.total / m.unit, node.distinct, node.depth
-        row.gain = _gain(m, node, m.nodes[node.parent]) if index else 0.0
-        first, last = starts[row.node], starts[row.node + 1]
-        if first < last and (node.distinct > 1 or floor < 0):
-            most = row.total * math.log(node.distinct) if node.distinct <= widest_free else math.inf
+        row.total = nodes.total(m, row.node) / m.unit
+        row.distinct = nodes.distinct(m, row.node)
+        row.depth = depths[row.node] if len(depths) else nodes.depth(m, row.node)
+        row.gain = _gain(m, row.node, rows[row.parent].node) if index else 0.0
+        first = starts[row.node]
+        last = starts[row.node + 1]
+        if first < last and (row.distinct > 1 or floor < 0):
+            most = row.total * math.log(row.distinct) if row.distinct <= widest_free else math.inf
             n_regular = 0
             if most > floor or last - first <= 2:
                 for place in range(first, last):
@@ -123,7 +141,8 @@ def list_rows(
             row.forks = n_regular > 0 and (most > least or floor < 0)
             for place in range(first, last if row.forks or floor < 0 else first):
                 child = rows[n_rows]
-                child.node, child.parent = children[place], index
+                child.node = children[place]
+                child.parent = index
                 child.optional = optional[child.node]
                 n_rows += 1
         index += 1
@@ -131,16 +150,18 @@ def list_rows(
 
 
 @kernel
-def gather_counts(address: int, nodes: np.ndarray, keys: np.ndarray, counts: np.ndarray) -> None:
+def gather_counts(address: int, numbers: np.ndarray, keys: np.ndarray, counts: np.ndarray) -> None:
     """List the counts of some nodes. A key is the node's place * n_codes + the code."""
-    m = view(CORE, address)
+    m = view(TRIE, address)
     filled = 0
-    for index in range(len(nodes)):
-        node = m.nodes[nodes[index]]
-        for place in range(tables.width(node)):
-            code, count, _ = tables.successor(m, node, place)
+    for index, node in enumerate(numbers):
+        nodes.fetch(m, numbers[min(index + 16, len(numbers) - 1)])
+        nodes.fetch_table(m, numbers[min(index + 8, len(numbers) - 1)])
+        for offset in range(nodes.width(m, node)):
+            code, count = nodes.successor(m, node, offset)
             if count:
-                keys[filled], counts[filled] = index * m.n_codes + code, count / m.unit
+                keys[filled] = index * m.n_codes + code
+                counts[filled] = count / m.unit
                 filled += 1
 
 
@@ -148,17 +169,48 @@ def gather_counts(address: int, nodes: np.ndarray, keys: np.ndarray, counts: np.
 def spell(
     sources: np.ndarray,
     codes: np.ndarray,
-    nodes: np.ndarray,
+    numbers: np.ndarray,
     skipped: np.ndarray,
     lengths: np.ndarray,
     letters: np.ndarray,
 ) -> None:
     """Write each node's context of a length, newest code first, less the `skipped` newest."""
     filled = 0
-    for index in range(len(nodes)):
-        node = nodes[index]
+    for index, node in enumerate(numbers):
         for age in range(lengths[index]):
             if age >= skipped[index]:
                 letters[filled] = codes[node]
                 filled += 1
             node = max(sources[node], ROOT)
+
+
+@inline
+def _log_kt(m: State, node: int, taken: np.ndarray, half: float) -> float:
+    """The log KT probability of a node's counts less those `taken`, which it clears."""
+    total = log_p = 0.0
+    for offset in range(nodes.width(m, node)):
+        code, count = nodes.successor(m, node, offset)
+        count = (count - taken[code]) / m.unit
+        taken[code] = 0.0
+        if count > 1e-9:
+            log_p += math.lgamma(count + 0.5) - math.lgamma(0.5)
+            total += count
+    return log_p + math.lgamma(half) - math.lgamma(total + half) if total else 0.0
+
+
+@kernel
+def kt_terms(address: int, rows: np.ndarray, half: float, terms: np.ndarray) -> None:
+    """For each row, the log KT probabilities of its counts and of those its children leave."""
+    m = view(TRIE, address)
+    taken = np.zeros(m.n_codes)
+    child = 1
+    for index in range(len(rows)):
+        terms[0, index] = terms[1, index] = _log_kt(m, rows[index].node, taken, half)
+        first = child
+        while child < len(rows) and rows[child].parent == index:
+            for offset in range(nodes.width(m, rows[child].node)):
+                code, count = nodes.successor(m, rows[child].node, offset)
+                taken[code] += count
+            child += 1
+        if child > first:
+            terms[1, index] = _log_kt(m, rows[index].node, taken, half)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from streamctx.kernels.compiling import inline, kernel
+from streamctx.kernels.jit import inline, kernel
 from streamctx.kernels.text import ESCAPE, is_letter, past_colour
 
 MAX_TEMPLATE = 2000  # bytes; the rest of a longer one is dropped

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamctx.kernels.compiling import inline
+from streamctx.kernels.jit import inline
 
 ESCAPE, _BRACKET = b"\x1b["
 

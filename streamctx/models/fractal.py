@@ -4,20 +4,17 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from streamctx import alphabet as alphabets
 from streamctx import sequences, settings
-from streamctx.kernels.codebook import rule
-from streamctx.kernels.codebook.layout import CODEBOOK, EXAMPLES
-from streamctx.kernels.layout import END_CODE, FIRST_CODE, NEVER, UNKNOWN
-from streamctx.kernels.memory import MIB
+from streamctx.engine import MAX_DEPTH, explaining
+from streamctx.kernels.codes import END_CODE, UNKNOWN
+from streamctx.kernels.trie import arrays
 from streamctx.models.base import Model
-from streamctx.models.codebook import book, fitting, merging, upkeep
-from streamctx.models.learner import MAX_DEPTH
-from streamctx.streams import Streams
+from streamctx.models.codebook import book
+from streamctx.models.codebook.rule import CodebookRule
 from streamctx.symbols import Symbol
 
 if TYPE_CHECKING:
@@ -63,7 +60,6 @@ class FractalMachine(Model):
     'b'
     """
 
-    _LAYOUT, _RULE = CODEBOOK, rule
     _MUST_MATCH = ("max_depth", "contraction")
 
     def __init__(
@@ -85,18 +81,26 @@ class FractalMachine(Model):
         self.contraction: float = settings.number("contraction", contraction)
         self.batch_size: int = settings.whole("batch_size", batch_size, 1, MAX_BATCH)
         self.seed: int | None = seed if seed is None else settings.whole("seed", seed)
-        memory = min(self.max_depth, book.reach(self.contraction))
-        self._build(0, by, alphabet, max_size, half_life, memory, pinned=self.n_contexts)
+        plan = book.Plan(
+            self.n_contexts, self.max_depth, self.contraction, self.batch_size, self.seed or 0
+        )
+        rule = CodebookRule(plan)
+        self._build(rule, by, alphabet, max_size, half_life)
+        self._book: book.Codebook = rule.book
 
     # Looking inside
 
     @property
     def centroids(self) -> list[Centroid]:
         """The codebook, with the most used centroid first."""
-        with self._lock:
+        with self._engine.lock:
             points = self._book.centroids.tolist()
+            decode = self._engine.alphabet.decode
+            arrays.finish_rescaling(self._engine.store)
             return [
-                Centroid(tuple(points[cell]), self._name(cell + 1, ()), self._counts(cell + 1))
+                Centroid(
+                    tuple(points[cell]), tuple(decode(self._book.suffix(cell))), self._counts(cell)
+                )
                 for cell in self._by_use().tolist()
             ]
 
@@ -105,14 +109,15 @@ class FractalMachine(Model):
 
         After a gap, an unknown symbol or END, the point is back at the centre.
         """
-        with self._lock:
-            memory, items = self._store.memory, sequences.listed(symbols, "symbols")
-            codes = self._alphabet.encode_context(tuple(items))
+        with self._engine.lock:
+            memory = self._engine.store.memory
+            items = sequences.listed(symbols, "symbols")
+            codes = self._engine.alphabet.encode_context(tuple(items))
             padded = np.array([UNKNOWN] * memory + codes, np.int32)
             windows = np.lib.stride_tricks.sliding_window_view(padded, memory)[1:]
             points = np.empty((len(codes), self._book.n_dims))
-            for start in range(0, len(codes), self._chunk_size):
-                part = windows[start : start + self._chunk_size]
+            for start in range(0, len(codes), self._engine.chunk_size):
+                part = windows[start : start + self._engine.chunk_size]
                 cut = np.logical_or.accumulate(part[:, ::-1] <= END_CODE, axis=1)[:, ::-1]
                 points[start : start + len(part)] = self._book.embed(part * ~cut, points.shape[1])
             return points
@@ -124,7 +129,7 @@ class FractalMachine(Model):
         """
         from streamctx.models.codebook import plot
 
-        with self._lock:
+        with self._engine.lock:
             cells, n_dims = self._by_use(), self._book.n_dims
             if symbols is None or not len(cells):
                 points = self._book.embed(self._book.examples[cells], n_dims).reshape(-1, n_dims)
@@ -137,68 +142,7 @@ class FractalMachine(Model):
         masses = self._book.cells["mass"]
         return np.argsort(-masses, kind="stable")[: len(masses) * masses.any()]
 
-    def _counts(self, node: int) -> dict[Symbol, float]:
-        pairs = sorted(self._counts_at(node).items(), key=lambda pair: (-pair[1], pair[0]))
-        return {self._alphabet.symbols[code]: n / self._store.unit for code, n in pairs}
-
-    # Hooks
-
-    def _prepare(self) -> int:
-        store = self._store
-        store.batch_size = self.batch_size
-        most_symbols = int(self.max_size * MIB) // alphabets.OVERHEAD
-        stride = book.dimensions(most_symbols if store.is_open else store.n_codes - FIRST_CODE)
-        self._book: book.Codebook = book.Codebook(store, self.n_contexts, stride, self.contraction)
-        self._full_bytes: int = self._book.n_bytes
-        return self._full_bytes
-
-    def _unfilled_bytes(self) -> int:
-        return self._full_bytes * (self.n_contexts - len(self._book)) // self.n_contexts
-
-    def _due(self) -> int:
-        store = self._store
-        return NEVER if store.taping else store.n_seen + upkeep.next_review(self) - store.age
-
-    def _maintain(self) -> None:
-        upkeep.review(self)
-
-    def _thin(self, allowance: int) -> None:
-        upkeep.thin(self._store, allowance)
-
-    def _renumber(self, node_map: np.ndarray, code_map: np.ndarray) -> None:
-        """The symbols that stay close ranks, and so get other corners."""
-        store = self._store
-        if len(code_map) > store.n_codes:
-            self._book.recode(code_map)
-            store.tape[: store.tape_length] = code_map[store.tape[: store.tape_length]]
-
-    def _sample_mode(self) -> Any:
-        return fitting.taping(self)
-
-    def _run(
-        self, symbols: sequences.Chunk, keys: sequences.Chunk | None, mode: int, streams: Streams
-    ) -> tuple[np.ndarray, np.ndarray]:
-        if self._store.taping:
-            fitting.make_room(self, len(symbols))
-        return super()._run(symbols, keys, mode, streams)
-
-    def _name(self, node: int, past: tuple[Symbol, ...]) -> tuple[Symbol, ...]:
-        windows = self._book.examples[node - 1].tolist() if node else []
-        suffix: list[int] = []
-        while windows and windows[0]:
-            newest = [window.pop() for window in windows]
-            code = max(newest, key=newest.count)
-            windows = [window for window, its in zip(windows, newest) if its == code]
-            if code == UNKNOWN or 2 * len(windows) <= EXAMPLES:
-                break
-            suffix.append(code)
-        return tuple(self._decoded(suffix[::-1]))
-
-    def _absorb(self, other: Self, code_map: np.ndarray) -> None:
-        merging.absorb(self, other, code_map)
-
-    def _rule_state(self) -> dict[str, Any]:
-        return self._book.state()
-
-    def _restore_rule(self, saved: dict[str, Any]) -> None:
-        self._book.restore(saved)
+    def _counts(self, cell: int) -> dict[Symbol, float]:
+        return explaining.commonest(
+            self._engine, self._book.node_of(cell), self._engine.store.n_codes
+        )

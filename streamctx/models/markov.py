@@ -6,10 +6,15 @@ from collections.abc import Iterable
 from typing import Any
 
 from streamctx import settings
-from streamctx.kernels import markov
-from streamctx.models.learner import MAX_DEPTH
+from streamctx.engine import MAX_DEPTH, Rule
+from streamctx.kernels.rules import markov
 from streamctx.models.trie_model import TrieModel
 from streamctx.symbols import Symbol
+
+
+class FixedOrder(Rule):
+    def name(self, level: int, past: list[int]) -> list[int]:
+        return past if self.depth else []
 
 
 class MarkovChain(TrieModel):
@@ -24,7 +29,7 @@ class MarkovChain(TrieModel):
     {'a': 0.125, 'b': 0.875}
     """
 
-    _RULE, _MUST_MATCH = markov, ("order",)
+    _MUST_MATCH = ("order",)
 
     def __init__(
         self,
@@ -35,7 +40,4 @@ class MarkovChain(TrieModel):
         half_life: float | None = None,
     ) -> None:
         self.order = settings.whole("order", order, 0, MAX_DEPTH)
-        self._build(self.order, by, alphabet, max_size, half_life)
-
-    def _name(self, node: int, past: tuple[Symbol, ...]) -> tuple[Symbol, ...]:
-        return past if self.order else ()
+        self._build(FixedOrder(self.order, weigh=markov.weigh), by, alphabet, max_size, half_life)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from streamctx.engine import Engine
 from streamctx.models.base import Model
 from streamctx.trees.champions import Cost
 from streamctx.trees.path import ChampionPath
@@ -17,14 +18,19 @@ class TrieModel(Model):
         A leaf's `cost` is 1 for "leaves"; its distinct successors less one, and at least 1, for
         "df"; or any positive function of its context.
         """
-        with self._lock:
-            return ChampionPath(self._counts(), cost, self._learned_alpha())
+        with self._engine.lock:
+            return ChampionPath(counts_of(self._engine), cost, self._learned_alpha())
+
+    def counts(self) -> Counts:
+        """A copy of every context's counts, for `streamctx.trees` to work on."""
+        with self._engine.lock:
+            return counts_of(self._engine).frozen()
 
     def _learned_alpha(self) -> float | None:
         return None
 
-    def _counts(self) -> Counts:
-        exact = self.half_life is None and not (
-            self._evicted["contexts"] + self._evicted["symbols"]
-        )
-        return Counts(self._store, self._alphabet, exact)
+
+def counts_of(engine: Engine) -> Counts:
+    evicted = engine.budget.evicted
+    is_whole = not (engine.budget.has_swept or evicted["contexts"] or evicted["symbols"])
+    return Counts(engine.store, engine.alphabet, is_whole)

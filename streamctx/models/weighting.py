@@ -3,19 +3,43 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from streamctx import settings
-from streamctx.kernels import weighting
-from streamctx.models.learner import MAX_DEPTH
-from streamctx.models.trie_model import TrieModel
-from streamctx.snapshot import require
+from streamctx.engine import MAX_DEPTH, Engine, Rule
+from streamctx.kernels.rules import weighting
+from streamctx.kernels.trie import arrays
+from streamctx.models.trie_model import TrieModel, counts_of
 from streamctx.symbols import Symbol
-from streamctx.trees import entropy, survey
+from streamctx.trees import entropy
 from streamctx.trees.posterior import Posterior
 from streamctx.trees.tree import Tree
+
+
+class Weighting(Rule):
+    layout = weighting.WEIGHTING
+    note_ranges = {"odds": (-1e30, 1e30)}  # noqa: RUF012
+
+    def __init__(self, depth: int, beta: float | None) -> None:
+        super().__init__(depth, weigh=weighting.weigh, adapt=weighting.adapt)
+        self.entries.update(split=weighting.split, fade=weighting.fade)
+        self._beta = beta
+
+    def prepare(self, max_bytes: int, half_life: float | None) -> int:
+        store = self.store
+        store.beta = self._beta or 0.0
+        store.allot("priors", len(store.path))
+        store.allot("stops", len(store.path))
+        return store.priors.nbytes + store.stops.nbytes
+
+    def absorb(
+        self, engine: Engine, other: Engine, code_map: np.ndarray, node_map: np.ndarray
+    ) -> None:
+        """The odds follow from the counts."""
+        posterior = Posterior(counts_of(engine), self.depth, self._beta)
+        arrays.write_notes(self.store, posterior.rows["node"], posterior.odds * self.store.unit)
 
 
 class ContextTreeWeighting(TrieModel):
@@ -31,8 +55,6 @@ class ContextTreeWeighting(TrieModel):
     [('a', 'a'), ('b',), ('b', 'a')]
     """
 
-    _LAYOUT, _RULE = weighting.WEIGHTING, weighting
-
     def __init__(
         self,
         max_depth: int = 16,
@@ -46,7 +68,7 @@ class ContextTreeWeighting(TrieModel):
         self.beta = beta if beta is None else settings.number("beta", beta, 0, 1)
         if beta in (0, 1):
             raise ValueError(f"beta must lie strictly between 0 and 1, not at {beta}.")
-        self._build(self.max_depth, by, alphabet, max_size, half_life)
+        self._build(Weighting(self.max_depth, self.beta), by, alphabet, max_size, half_life)
 
     def map_tree(self) -> Tree:
         """The most probable tree, with its `posterior`. Unseen leaves are included."""
@@ -54,41 +76,18 @@ class ContextTreeWeighting(TrieModel):
 
     def map_trees(self, k: int) -> list[Tree]:
         """The `k` most probable trees, likeliest first, or all of them if there are fewer."""
-        with self._lock:
+        with self._engine.lock:
             return self._posterior().top(k)
 
     def sample_trees(self, n: int, seed: int | None = None) -> list[Tree]:
         """`n` trees drawn independently from the posterior, each with its `posterior`."""
-        with self._lock:
+        with self._engine.lock:
             return self._posterior().sample(n, seed)
 
     def entropy_rate(self, seed: int | None = None) -> entropy.EntropyRate:
         """The source's bits a symbol: the posterior's `mean`, and its central 95% `interval`."""
-        with self._lock:
+        with self._engine.lock:
             return entropy.entropy_rate(self._posterior(), seed)
 
     def _posterior(self) -> Posterior:
-        return Posterior(self._counts(), self.max_depth, self.beta)
-
-    def _prepare(self) -> int:
-        store = self._store
-        store.beta = self.beta or 0.0
-        store.allot("priors", len(store.levels))
-        store.allot("stops", len(store.levels))
-        return store.priors.nbytes + store.stops.nbytes
-
-    def _rescale(self, factor: float) -> None:
-        self._store.nodes["odds"][: self._store.n_nodes] *= factor
-
-    def _absorb(self, other: Self, code_map: np.ndarray) -> None:
-        super()._absorb(other, code_map)
-        counts = self._counts()
-        rows = counts.rows(survey.EVERYTHING)
-        terms = counts.kt_terms(rows, counts.n_symbols + self._store.is_open)
-        odds = np.empty(len(rows))
-        weighting.mix(self._address, rows, terms, odds)
-        self._store.nodes["odds"][rows["node"]] = odds * self._store.unit
-
-    def _restore_rule(self, saved: dict[str, Any]) -> None:
-        odds = self._store.nodes["odds"][: self._store.n_nodes]
-        require(odds.min() > -1e30 and odds.max() < 1e30, "a context's odds are out of range")
+        return Posterior(counts_of(self._engine), self.max_depth, self.beta)

@@ -2,5 +2,14 @@
 
 from streamctx.snapshot.container import SnapshotError, require
 from streamctx.snapshot.saving import Snapshotted, contents_of, rebuild, restore
+from streamctx.snapshot.values import Deferred
 
-__all__ = ["SnapshotError", "Snapshotted", "contents_of", "rebuild", "require", "restore"]
+__all__ = [
+    "Deferred",
+    "SnapshotError",
+    "Snapshotted",
+    "contents_of",
+    "rebuild",
+    "require",
+    "restore",
+]

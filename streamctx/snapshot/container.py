@@ -14,7 +14,6 @@ import msgpack
 import numpy as np
 import xxhash
 
-from streamctx.kernels import memory
 from streamctx.snapshot import values
 
 VERSION = 2
@@ -41,23 +40,33 @@ def require(condition: Any, fault: str) -> None:
         raise ValueError(fault)
 
 
-def pieces(contents: Any) -> Iterator[Any]:
-    """The bytes of a snapshot, as buffers."""
+def write(contents: Any, file: BinaryIO) -> None:
+    """To a new, seekable file. The length is filled in last, so the checksum takes it as 0."""
     packed, buffers = values.pack(contents)
-    parts = [np.frombuffer(packed, np.uint8), *buffers]
-    body: list[Any] = [_SIZED.pack(_LIST, len(parts))]
-    for part in parts:
-        starts = range(0, len(part), PIECE)
-        body.append(_SIZED.pack(_LIST, len(starts)))
-        for start in starts:
-            piece = part[start : start + PIECE].data
-            body += [_SIZED.pack(_BIN, len(piece)), piece]
-    length = _HEAD.size + sum(map(len, body)) + _TAIL.size
     digest = xxhash.xxh3_64()
-    for buffer in (_HEAD.pack(_NAME, VERSION, _LENGTH, length, _PARTS), *body):
+    for buffer in (
+        _HEAD.pack(_NAME, VERSION, _LENGTH, 0, _PARTS),
+        _SIZED.pack(_LIST, 1 + len(buffers)),
+    ):
         digest.update(buffer)
-        yield buffer
-    yield _TAIL.pack(_CHECKSUM, digest.intdigest())
+        file.write(buffer)
+    for part in np.frombuffer(packed, np.uint8), *buffers:
+        for buffer in _pieces(np.asarray(part)):
+            digest.update(buffer)
+            file.write(buffer)
+    file.write(_TAIL.pack(_CHECKSUM, digest.intdigest()))
+    length = file.tell()
+    file.seek(0)
+    file.write(_HEAD.pack(_NAME, VERSION, _LENGTH, length, _PARTS))
+
+
+def _pieces(part: np.ndarray) -> Iterator[Any]:
+    starts = range(0, len(part), PIECE)
+    yield _SIZED.pack(_LIST, len(starts))
+    for start in starts:
+        piece = part[start : start + PIECE].data
+        yield _SIZED.pack(_BIN, len(piece))
+        yield piece
 
 
 def read(file: BinaryIO, name: str) -> tuple[int, Any]:
@@ -69,7 +78,7 @@ def read(file: BinaryIO, name: str) -> tuple[int, Any]:
         raise SnapshotError(f"{name} is not a streamctx snapshot{'' if head else ': it is empty'}.")
     if len(head) < _HEAD.size:
         raise damaged(name, "it is cut short")
-    _, version, _, length, _ = _HEAD.unpack(head)
+    _, version, length_key, length, parts_key = _HEAD.unpack(head)
     if version > VERSION:
         raise SnapshotError(
             f"{name} is from a newer version of streamctx (format {version}; this one reads "
@@ -78,7 +87,8 @@ def read(file: BinaryIO, name: str) -> tuple[int, Any]:
     try:
         require(version > 0, "its version is 0")
         require(length == size, f"it has {size:,} bytes where {length:,} were written")
-        packed, *buffers = _read_parts(file, xxhash.xxh3_64(head), size)
+        summed = head if version == 1 else _HEAD.pack(_NAME, version, length_key, 0, parts_key)
+        packed, *buffers = _read_parts(file, xxhash.xxh3_64(summed), size)
         return version, values.unpack(packed.tobytes(), buffers)
     except (ValueError, TypeError, LookupError, RecursionError, struct.error) as error:
         raise damaged(name, error) from error
@@ -97,13 +107,13 @@ def _read_parts(file: Any, digest: Any, size: int) -> list[np.ndarray]:
         return count
 
     parts = []
-    for _ in range(sized(_LIST, min(size, 1 << 16))):
+    for _ in range(sized(_LIST, min(size, 1 << 20))):
         n_pieces = sized(_LIST, (size - file.tell()) // PIECE + 1)
         part, filled = np.zeros(0, np.uint8), 0
         for index in range(n_pieces):
             count = sized(_BIN, min(PIECE, size))
-            if not index:  # twice the size costs nothing, and lets a loaded model grow in place
-                part = memory.allocate(count * n_pieces * (2 if n_pieces > 1 else 1), np.uint8)
+            if not index:
+                part = np.empty(count * n_pieces, np.uint8)
             piece = part[filled : filled + count]
             require(file.readinto(piece) == count, "it is cut short")
             digest.update(piece)

@@ -8,14 +8,14 @@ import os
 import secrets
 import shutil
 import time
-from collections.abc import Iterable
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import BinaryIO
 
 _ABANDONED_AFTER = 3600  # seconds
 
 
-def write_atomically(path: str | os.PathLike[str], pieces: Iterable[Any]) -> None:
+def write_atomically(path: str | os.PathLike[str], write: Callable[[BinaryIO], None]) -> None:
     target = Path(os.path.realpath(path))  # a link goes on pointing at the new file
     draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
     try:
@@ -25,7 +25,7 @@ def write_atomically(path: str | os.PathLike[str], pieces: Iterable[Any]) -> Non
         with open(draft, "xb") as file:
             with contextlib.suppress(FileNotFoundError):
                 shutil.copymode(target, draft)
-            file.writelines(pieces)
+            write(file)
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, target)

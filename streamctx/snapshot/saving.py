@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import functools
 import io
 import os
 from collections.abc import Callable
@@ -31,13 +32,15 @@ class Snapshotted:
 
     def to_bytes(self) -> bytes:
         """A snapshot, for `streamctx.from_bytes`."""
+        file = io.BytesIO()
         with self.locked():
-            return b"".join(container.pieces(contents_of(self)))
+            container.write(contents_of(self), file)
+        return file.getvalue()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a snapshot, for `streamctx.load`. A failure leaves the old file whole."""
         with self.locked():
-            write_atomically(path, container.pieces(contents_of(self)))
+            write_atomically(path, functools.partial(container.write, contents_of(self)))
 
     def clone(self, new_params: Any = None, include_attributes: bool = False) -> Self:
         """A fresh copy with the same settings, or with `include_attributes` a full one."""

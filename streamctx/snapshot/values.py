@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import uuid
+from collections.abc import Callable
 from typing import Any
 
 import msgpack
@@ -17,9 +18,22 @@ _TUPLE_HEAD = msgpack.ExtType(_TUPLE, b"")
 _ARRAY_TYPES = {"|b1", "|u1", "|i1", "<u2", "<i2", "<u4", "<i4", "<u8", "<i8", "<f4", "<f8"}
 
 
-def pack(value: Any) -> tuple[bytes, list[np.ndarray]]:
+class Deferred:
+    """Bytes that are made only as they are written, so that saving holds one such part at a time.
+
+    They come back as an array. `numpy.asarray` takes either.
+    """
+
+    def __init__(self, make: Callable[[], np.ndarray]) -> None:
+        self._make = make
+
+    def __array__(self, *_: Any, **__: Any) -> np.ndarray:
+        return self._make()
+
+
+def pack(value: Any) -> tuple[bytes, list[np.ndarray | Deferred]]:
     """msgpack in which arrays are only named, and the bytes of those arrays, uncopied."""
-    buffers: list[np.ndarray] = []
+    buffers: list[np.ndarray | Deferred] = []
 
     def encode(item: Any) -> Any:
         if type(item) is tuple:
@@ -37,6 +51,9 @@ def pack(value: Any) -> tuple[bytes, list[np.ndarray]]:
             buffers.append(np.ascontiguousarray(item).reshape(-1).view(np.uint8))
             name = [len(buffers) - 1, item.dtype.str, item.shape]
             return msgpack.ExtType(_ARRAY, json.dumps(name).encode())
+        if isinstance(item, Deferred):
+            buffers.append(item)
+            return msgpack.ExtType(_ARRAY, json.dumps([len(buffers) - 1, "|u1", [-1]]).encode())
         raise TypeError(f"A snapshot cannot hold a {type(item).__name__}.")
 
     packed = msgpack.packb(value, default=encode, strict_types=True, unicode_errors="surrogatepass")

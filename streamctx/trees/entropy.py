@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from streamctx.kernels import entropy
-from streamctx.kernels.layout import END_CODE, START_CODE
+from streamctx.kernels.codes import END_CODE, START_CODE
 from streamctx.trees.posterior import Posterior
 from streamctx.trees.shapes import UNSEEN, Shape
 

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from streamctx import settings
-from streamctx.kernels import bootstrap
 from streamctx.symbols import Symbol
 from streamctx.trees import criteria, smc, survey
 from streamctx.trees.champions import Champions, Cost
@@ -73,9 +72,7 @@ class ChampionPath(Sequence[Tree]):
         """The champion that the smallest maximizer criterion picks, by resampling the sample."""
         counts = self._champions.counts
         codes = np.concatenate([np.zeros(0, np.int32), *counts.vocabulary.encode_all(sample)])
-        nodes = np.empty_like(codes)
-        bootstrap.trace(counts.store.address, codes, nodes)
-        return self[smc.choose(self._champions, nodes, codes, seed)]
+        return self[smc.choose(self._champions, counts.trace(codes), codes, seed)]
 
     def plot(self, sample: Iterable[Symbol] | None = None, seed: int | None = 0) -> Picture:
         """Log-loss against size, marking what each criterion picks. `smc` needs the sample."""

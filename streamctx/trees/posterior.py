@@ -11,7 +11,7 @@ import numpy as np
 
 from streamctx import settings
 from streamctx.kernels import posterior
-from streamctx.kernels.layout import START_CODE
+from streamctx.kernels.codes import START_CODE
 from streamctx.trees.shapes import UNSEEN, Lengthener, Shape
 from streamctx.trees.survey import Counts
 from streamctx.trees.tree import Tree
@@ -47,6 +47,11 @@ class Posterior:
         self._log_go = log_go(beta, counts.n_symbols)
         self._own, self._left = counts.kt_terms(rows, counts.n_symbols + counts.vocabulary.is_open)
         self._sums, self._log_evidence = self._fold(best=False)
+
+    @property
+    def odds(self) -> np.ndarray:
+        """For each row, the log of its own probability over that of all that lies under it."""
+        return self._own - self._sums
 
     def top(self, k: int) -> list[Tree]:
         """The `k` most probable trees, or all if there are fewer.

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamctx.kernels import context_tree
-from streamctx.kernels.layout import START_CODE
+from streamctx.kernels.codes import START_CODE
+from streamctx.kernels.rules import pruned
 from streamctx.symbols import Symbol
 from streamctx.trees import survey
 from streamctx.trees.survey import Counts
@@ -153,5 +153,5 @@ class Nodes:
         shape, surprises = self._shape, np.empty(n)
         branches = shape.codes[self._children], self._branch_starts, self._children, shape.rows
         table = self._count_codes, self._count_starts, self._counts, self._totals
-        context_tree.score(branches, table, self._bases, codes, surprises)
+        pruned.score(branches, table, self._bases, codes, surprises)
         return surprises

@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from streamctx.kernels import bootstrap
-from streamctx.kernels.layout import END_CODE
+from streamctx.kernels.codes import END_CODE
 from streamctx.trees import survey
 from streamctx.trees.champions import Champions
 
@@ -45,18 +45,15 @@ def _fading_gains(
     rng: np.random.Generator,
 ) -> np.ndarray:
     """For each champion up to the largest, whether its gain over the one before fails to grow."""
-    store, inside = champions.counts.store, champions.ranks <= largest
-    rows, event_rows = survey.subtree(champions.rows, inside), np.empty(len(nodes), np.int64)
-    row_of = np.full(store.n_nodes, -1, np.int32)
-    row_of[rows["node"]] = np.arange(len(rows))
-    bootstrap.climb_to_rows(store.address, row_of, nodes, event_rows)
+    inside = champions.ranks <= largest
+    rows = survey.subtree(champions.rows, inside)
+    event_rows = champions.counts.rows_of(nodes, rows)
+    n_codes = np.int64(champions.counts.n_codes)
 
     def parents(keys: np.ndarray) -> np.ndarray:
-        return (
-            rows["parent"][keys // store.n_codes] * np.int64(store.n_codes) + keys % store.n_codes
-        )
+        return rows["parent"][keys // n_codes] * n_codes + keys % n_codes
 
-    events = event_rows * store.n_codes + codes
+    events = event_rows * n_codes + codes
     cells = frontier = np.unique(events)
     while len(frontier := np.setdiff1d(parents(frontier), cells)):
         cells = np.union1d(cells, frontier)
@@ -65,7 +62,7 @@ def _fading_gains(
     bootstrap.resample(
         np.searchsorted(cells, events),
         _renewals(event_rows),
-        (cells // store.n_codes, np.searchsorted(cells, parents(cells))),
+        (cells // n_codes, np.searchsorted(cells, parents(cells))),
         champions.ranks[inside],
         lengths,
         rng,

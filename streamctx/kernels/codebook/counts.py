@@ -4,86 +4,59 @@ from __future__ import annotations
 
 import numpy as np
 
-from streamctx.kernels import stepping, tables
-from streamctx.kernels.compiling import inline, kernel, outline
-from streamctx.kernels.layout import CORE, UNKNOWN, Record, State
-from streamctx.kernels.store import view
+from streamctx.kernels import step
+from streamctx.kernels.codebook.layout import node_of
+from streamctx.kernels.codes import State
+from streamctx.kernels.core import CORE
+from streamctx.kernels.jit import inline, kernel, view
+from streamctx.kernels.trie import growing, merging, nodes
+from streamctx.kernels.trie.records import TRIE
 
-# The target node gains `given` times the source's counts. The source keeps `kept` times them.
+# The target cell gains `given` times the source's counts. The source keeps `kept` times them.
+# Cell -1 is the root.
 TRANSFER = np.dtype([("source", "i4"), ("target", "i4"), ("given", "f8"), ("kept", "f8")])
 
 
 @inline
-def can_hold(m: State, node: Record, code: int) -> bool:
-    """Whether there is room for `tables.insert`. If not, the status says why."""
-    if node.bits:
-        index, tries = tables.probe(m, node, code)
-        symbol = m.entries[index].symbol
-    else:
-        symbol, tries = node.last, 0
-    if symbol == code or tables.has_room(node, symbol, tries):
-        return True
-    m.need, m.extra = tables.block_size(node.bits + 1), 0
-    return not stepping.lacks_room(m)
-
-
-@outline
-def _scale(m: State, node: Record, factor: float, least: float) -> None:
-    """Multiply a node's counts, and forget those that are then at most `least`."""
-    if node.bits:
-        node.total, node.distinct = 0.0, 0
-        for index in range(node.link, node.link + tables.block_size(node.bits)):
-            if not factor or index >= node.link + tables.width(node):
-                tables.clear(m.entries[index])
-        for index in range(node.link, node.link + tables.width(node)):
-            count, m.entries[index].count = m.entries[index].count * factor, 0.0
-            if count > least:
-                tables.add(m, node, index, count)
-    elif node.total * factor > least:
-        node.total *= factor
-    else:
-        node.total, node.distinct, node.last = 0.0, 0, UNKNOWN
+def is_staying(m: State, code: int) -> bool:
+    """A cell that a sweep has passed must not be given a symbol that it is removing."""
+    return m.symbols[code].held != 0 and not m.symbols[code].condemned
 
 
 @kernel
 def transfer(
-    address: int,
-    origin: int,
-    code_map: np.ndarray,
-    transfers: np.ndarray,
-    least: float,
-    first: int,
-    stop: int,
-) -> int:
-    """Carry out a range of transfers from the store at `origin`, dropping counts up to `least`.
+    address: int, origin: int, code_map: np.ndarray, transfers: np.ndarray, least: float, first: int
+) -> tuple[int, int]:
+    """Carry out transfers from the trie at `origin`, dropping counts up to `least`.
 
-    Returns how far it got, which is short of `stop` if it ran out of room.
+    Counts that would pass the cap are dropped too. Returns how far it got, and the entries that
+    the arrays then lacked room for.
     """
-    m, other = view(CORE, address), view(CORE, origin)
-    for i in range(first, stop):
+    m = view(CORE, address)
+    other = view(TRIE, origin)
+    for i in range(first, len(transfers)):
         order = transfers[i]
-        source, target = other.nodes[order.source], m.nodes[order.target]
-        for adding in range(2):  # places first, since that can fail and be repeated
-            for place in range(tables.width(source)):
-                code, count, _ = tables.successor(other, source, place)
-                if count * order.given > least:
-                    if not adding and not can_hold(m, target, code_map[code]):
-                        return i
-                    index = tables.probe(m, target, code_map[code])[0] if target.bits else -1
-                    if adding:
-                        tables.add(m, target, index, count * order.given)
-                    else:
-                        tables.insert(m, target, code_map[code])
+        source = node_of(order.source)
+        target = node_of(order.target)
+        need = merging.room_to_add(m, target, 2 * nodes.width(other, source))
+        if not growing.has_room(m, need):
+            return i, need
+        for offset in range(nodes.width(other, source)):
+            code, count = nodes.successor(other, source, offset)
+            code = code_map[code]
+            amount = merging.fraction(count, order.given)
+            if amount > least and is_staying(m, code):
+                need = merging.room_for(m, target, code, amount) * (order.target >= 0)
+                if step.room_status(m, need, 0) != step.OVER_CAP:
+                    merging.add(m, target, code, amount)
         if order.kept != 1:
-            _scale(other, source, order.kept, least)
-    return stop
+            merging.scale(other, source, order.kept, least)
+    return len(transfers), 0
 
 
 @kernel
-def thin(address: int, least: float) -> int:
-    """Forget the cells' counts of at most `least`. Returns how many are left."""
-    m, n_left = view(CORE, address), 0
-    for index in range(1, m.n_nodes):
-        _scale(m, m.nodes[index], 1.0, least)
-        n_left += m.nodes[index].distinct
-    return n_left
+def thin(address: int, n_cells: int, least: float) -> None:
+    """Forget the cells' counts of at most `least`. It may take as many entries as are in use."""
+    m = view(TRIE, address)
+    for cell in range(n_cells):
+        merging.scale(m, node_of(cell), 1.0, least)

@@ -1,13 +1,13 @@
-"""What a fractal machine keeps besides its counts. Those of cell `i` are in node `i + 1`."""
+"""What a fractal machine keeps besides its counts. A cell's are in a child of the root."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from streamctx.kernels.compiling import inline
-from streamctx.kernels.layout import CORE, FIRST_CODE, State
-from streamctx.kernels.machine import bit_length
-from streamctx.kernels.store import Layout
+from streamctx.kernels.codes import FIRST_CODE, State
+from streamctx.kernels.core import CORE
+from streamctx.kernels.jit import Layout, bit_length, inline
+from streamctx.kernels.trie import nodes
 
 # A cell's vectors. CENTROID predicts; it catches up with MEAN when a mini-batch ends. The two
 # HALVES are a trial split: 2-means on the cell's latest points.
@@ -35,6 +35,7 @@ CODEBOOK = Layout(
     examples="i4",  # by cell, example and place in the window
     stride=int,  # the most dimensions there can be. Those not in use hold zeros.
     index=int,  # the address of the centroids' search tree
+    cell=int,  # of the context in hand; -1 if it has none
     age=int,  # points offered to the codebook
     # A window is a context of `memory` codes, oldest first, with UNKNOWN before its start.
     window="i4",
@@ -48,9 +49,14 @@ CODEBOOK = Layout(
     taping=int,
     tape="i4",
     tape_length=int,
-    marks="i4",  # where the symbols are on the tape
+    marks_on_tape="i4",  # where the symbols are on the tape
     n_marks=int,
 )
+
+
+@inline
+def node_of(cell: int) -> int:
+    return nodes.numbered(cell + 1)
 
 
 @inline

@@ -15,9 +15,8 @@ from streamctx.kernels.codebook.layout import (
     example,
     vector,
 )
-from streamctx.kernels.compiling import Entry, inline, outline
-from streamctx.kernels.layout import State
-from streamctx.kernels.store import view
+from streamctx.kernels.codes import State
+from streamctx.kernels.jit import Entry, inline, outline, view
 
 
 @inline

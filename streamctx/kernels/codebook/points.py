@@ -13,9 +13,8 @@ import numpy as np
 
 from streamctx.kernels.codebook import search
 from streamctx.kernels.codebook.layout import CODEBOOK, ONE, dimensions
-from streamctx.kernels.compiling import inline, kernel, outline
-from streamctx.kernels.layout import FIRST_CODE, UNKNOWN, State
-from streamctx.kernels.store import view
+from streamctx.kernels.codes import FIRST_CODE, UNKNOWN, State
+from streamctx.kernels.jit import inline, kernel, outline, view
 
 
 @inline
@@ -27,24 +26,29 @@ def copy(source: Any, first: int, target: Any, start: int, length: int) -> None:
 @inline
 def read_window(m: State, slot: int) -> None:
     """Put a stream's latest codes in `m.window`."""
-    stream, window, memory = m.streams[slot], m.window, m.memory
+    stream = m.streams[slot]
+    window = m.window
+    memory = m.memory
     copy(m.rings, slot * memory + stream.head, window, 0, memory - stream.head)
     copy(m.rings, slot * memory, window, memory - stream.head, stream.head)
-    for place in range(memory - stream.held):
+    for place in range(memory - m.held):
         window[place] = UNKNOWN
 
 
 @outline
 def embed(m: State, codes: Any, first: int, n_dims: int) -> State:
     """Make the window at `codes[first:]` the question of the search tree, which is returned."""
-    tree, pulls, memory = view(search.TREE, m.index), m.pulls, m.memory
-    tree.n_dims, centred = n_dims, ONE
+    tree = view(search.TREE, m.index)
+    tree.n_dims = n_dims
+    pulls = m.pulls
+    memory = m.memory
+    centred = ONE
     for place in range(memory):
         centred -= pulls[place] & -np.int64(codes[first + place] >= FIRST_CODE)
     for d in range(tree.n_dims):
         total = centred >> 1
         for place in range(memory):
-            total += pulls[place] & -(max(codes[first + place] - FIRST_CODE, 0) >> d & 1)
+            total += pulls[place] & -((max(codes[first + place] - FIRST_CODE, 0) >> d) & 1)
         tree.point[d] = total / ONE
     return tree
 

@@ -16,11 +16,12 @@ from streamctx.kernels.codebook.layout import (
     MEAN,
     dimensions,
     example,
+    node_of,
     vector,
 )
-from streamctx.kernels.compiling import inline, kernel, outline
-from streamctx.kernels.layout import TINY, Record, State
-from streamctx.kernels.store import view
+from streamctx.kernels.codes import TINY, Record, State
+from streamctx.kernels.jit import inline, kernel, outline, view
+from streamctx.kernels.trie import nodes
 
 GREED = 0.25  # a free centroid goes only to a split that gains this share of the best one's gain
 MARGIN = 2.0  # a split must gain this many times what the join that pays for it costs
@@ -69,8 +70,11 @@ def _join(m: State, cell: int, keeper: int, order: Record) -> None:
     """A cell that has fallen out of use passes on few of its counts, however many it has."""
     record, kept = m.cells[cell], m.cells[keeper]
     share = record.mass / max(record.mass + kept.mass, TINY)
-    total, ours = m.nodes[cell + 1].total, m.nodes[keeper + 1].total
-    order.source, order.target, order.kept = cell + 1, keeper + 1, 0.0
+    total = nodes.total(m, node_of(cell))
+    ours = nodes.total(m, node_of(keeper))
+    order.source = cell
+    order.target = keeper
+    order.kept = 0.0
     order.given = min(share * (total + ours) / max(total, TINY), 1.0)
     mean = vector(m, keeper, MEAN)
     means.pull(m.vectors, mean, m.vectors, vector(m, cell, MEAN), dimensions(m), share)
@@ -93,7 +97,7 @@ def _sort_examples(m: State, cell: int, rival: int) -> None:
         if excess < least:
             best, least = example(m, cell, which), excess
     for which in range(EXAMPLES):
-        if strays >> which & 1:
+        if (strays >> which) & 1:
             points.copy(m.examples, best, m.examples, example(m, cell, which), m.memory)
 
 
@@ -102,9 +106,11 @@ def _split(m: State, cell: int, child: int, order: Record) -> None:
     """The old counts mix both halves' futures, so each takes only a few of them, as a prior."""
     record, young = m.cells[cell], m.cells[child]
     share = record.right / (record.left + record.right)
-    most = INHERITED * m.unit / max(m.nodes[cell + 1].total, TINY)
-    order.source, order.target = cell + 1, child + 1
-    order.given, order.kept = min(share, most), min(1 - share, most)
+    most = INHERITED * m.unit / max(nodes.total(m, node_of(cell)), TINY)
+    order.source = cell
+    order.target = child
+    order.given = min(share, most)
+    order.kept = min(1 - share, most)
     young.mass, young.inertia, young.turn = record.mass * share, record.right, record.turn
     record.mass, record.inertia = record.mass * (1 - share), record.left
     _settle(m, cell, vector(m, cell, HALVES))

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
+from streamctx.kernels import levels
 from streamctx.kernels.codebook import means, points, tape
-from streamctx.kernels.codebook.layout import CODEBOOK
-from streamctx.kernels.compiling import Entry
-from streamctx.kernels.layout import ROOT
-from streamctx.kernels.store import view
+from streamctx.kernels.codebook.layout import CODEBOOK, node_of
+from streamctx.kernels.jit import Entry, view
 
 
 @Entry
@@ -14,9 +13,8 @@ def place(address: int, slot: int) -> int:
     """The empty context has no point, so the root alone predicts it."""
     m = view(CODEBOOK, address)
     points.read_window(m, slot)
-    if m.taping or not m.streams[slot].held:
-        return ROOT
-    return points.cell_of(m, m.window, 0) + 1
+    m.cell = -1 if m.taping or not m.held else points.cell_of(m, m.window, 0)
+    return node_of(m.cell)
 
 
 @Entry
@@ -25,12 +23,11 @@ def weigh(address: int, slot: int) -> None:
     m = view(CODEBOOK, address)
     going = 1.0
     for i in range(m.n_levels - 1, -1, -1):
-        node = m.nodes[m.levels[i].node]
         # A successor that has faded to less than one count must not weigh as much as a whole one.
-        escape = max(min(node.distinct * m.unit, node.total), m.unit)
-        m.weights[i].count = going / (node.total + escape)
+        escape = max(min(m.distincts[i] * m.unit, m.totals[i]), m.unit)
+        m.weights[i].count = going / (m.totals[i] + escape)
         going = m.weights[i].count * escape
-    m.novel, m.spread = (going, 0.0) if m.is_open else (0.0, going / m.n_known)
+    levels.leave_to_base(m, going)
 
 
 @Entry
@@ -40,5 +37,5 @@ def adapt(address: int, slot: int, code: int) -> None:
         tape.record(m, code)
         return
     m.age += 1
-    if m.n_levels > 1:
-        means.absorb(m, m.levels[1].node - 1, m.window, 0)
+    if m.cell >= 0:
+        means.absorb(m, m.cell, m.window, 0)

@@ -11,15 +11,11 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils, types
-from numba.extending import intrinsic
 
-from streamctx.kernels.compiling import inline, kernel, outline
-from streamctx.kernels.layout import State
-from streamctx.kernels.store import Layout, item_pointer, view
+from streamctx.kernels.codes import State
+from streamctx.kernels.jit import Layout, inline, kernel, lanes, outline, view
 
-LANES = 8
+LANES = lanes.WIDTH
 ROW = 2 * LANES  # one dimension of a tile: its boxes' lower ends, then their upper ends
 LEVELS = 11
 FAR = 1e300
@@ -36,86 +32,48 @@ TREE = Layout(
     bounds="f8",  # squared distances to the boxes not yet opened, by level
 )
 
-_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
-_I32, _I64 = ir.IntType(32), ir.IntType(64)
 
-
-def _shuffled(builder: Any, vector: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.VectorType(_I32, LANES)(order))
-
-
-def _extreme(builder: Any, comparison: str, a: Any, b: Any) -> Any:
-    return builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
-
-
-@intrinsic
-def _measure(
-    typing: Any, column: Any, first: Any, point: Any, n_dims: Any, bounds: Any, place: Any
-) -> Any:
-    """Put the squared distances from a point to a tile's boxes at `bounds[place:]`."""
-
-    def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        def item(column: Any, index: Any) -> Any:
-            return item_pointer(context, builder, sig, (column, index))
-
-        def lanes(column: Any, index: Any) -> Any:
-            return builder.bitcast(item(column, index), _VECTOR.as_pointer())
-
-        zero = _VECTOR([0.0] * LANES)
-        total = cgutils.alloca_once_value(builder, zero)
-        with cgutils.for_range(builder, args[3]) as loop:
-            value = builder.load(item(args[2], loop.index))
-            x = _shuffled(builder, builder.insert_element(zero, value, _I32(0)), [0] * LANES)
-            row = builder.add(args[1], builder.mul(loop.index, _I64(ROW)))
-            low = builder.load(lanes(args[0], row), align=8)
-            high = builder.load(lanes(args[0], builder.add(row, _I64(LANES))), align=8)
-            gap = builder.fsub(x, _extreme(builder, ">", low, _extreme(builder, "<", high, x)))
-            builder.store(builder.fadd(builder.load(total), builder.fmul(gap, gap)), total)
-        builder.store(builder.load(total), lanes(args[4], args[5]), align=8)
-        return context.get_dummy_value()
-
-    return types.void(column, types.int64, column, types.int64, column, types.int64), generate
-
-
-@intrinsic
-def _least(typing: Any, bounds: Any, place: Any) -> Any:
-    """Which of the LANES numbers at `bounds[place:]` is the first smallest."""
-
-    def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        pointer = builder.bitcast(item_pointer(context, builder, sig, args), _VECTOR.as_pointer())
-        values = least = builder.load(pointer, align=8)
-        for step in 4, 2, 1:
-            swapped = _shuffled(builder, least, [lane ^ step for lane in range(LANES)])
-            least = _extreme(builder, "<", least, swapped)
-        hits = builder.bitcast(builder.fcmp_unordered("==", values, least), ir.IntType(LANES))
-        return builder.cttz(builder.zext(hits, _I64), cgutils.false_bit)
-
-    return types.int64(bounds, types.int64), generate
+@inline
+def _measure(tree: State, tile: int, level: int) -> None:
+    """Put the squared distances from the question to a tile's boxes in a level of the bounds."""
+    total = lanes.doubles(0)
+    for d in range(tree.n_dims):
+        row = (tile * tree.stride + d) * ROW
+        x = lanes.doubles(tree.point[d])
+        below_high = lanes.smaller(lanes.load(tree.boxes, row + LANES), x)
+        gap = x - lanes.larger(lanes.load(tree.boxes, row), below_high)
+        total = total + gap * gap
+    lanes.store(tree.bounds, level, total)
 
 
 @outline
 def nearest(tree: State, excluded: int) -> int:
     """The member nearest to `tree.point`, other than `excluded`; 0 if there is no other."""
-    bounds, first_leaf = tree.bounds, tree.first_leaf
-    best, found, tile, level = FAR, 0, 0, 0
+    bounds = tree.bounds
+    first_leaf = tree.first_leaf
+    best = FAR
+    found = tile = level = 0
     while True:
-        _measure(tree.boxes, tile * tree.stride * ROW, tree.point, tree.n_dims, bounds, level)
+        _measure(tree, tile, level)
         while True:
-            lane = _least(bounds, level)
+            lane = lanes.first_least(lanes.load(bounds, level))
             bound = bounds[level + lane]
             if bound > best:
                 if not tile:
                     return found
-                tile, level = (tile - 1) // LANES, level - LANES
+                tile = (tile - 1) // LANES
+                level -= LANES
             elif tile < first_leaf:
                 bounds[level + lane] = np.inf
-                tile, level = tile * LANES + 1 + lane, level + LANES
+                tile = tile * LANES + 1 + lane
+                level += LANES
                 break
             else:
                 bounds[level + lane] = np.inf
                 member = tree.members[(tile - first_leaf) * LANES + lane]
                 if member != excluded and (bound < best or member < found):
-                    best, found = bound, member
+                    best = bound
+                    found = member
 
 
 @outline

@@ -4,27 +4,31 @@ from __future__ import annotations
 
 import numpy as np
 
-from streamctx.kernels import tables
+from streamctx.kernels import step
 from streamctx.kernels.codebook import counts, means, points
-from streamctx.kernels.codebook.layout import CODEBOOK
-from streamctx.kernels.compiling import inline, kernel
-from streamctx.kernels.layout import UNKNOWN, State
-from streamctx.kernels.machine import prefetch
-from streamctx.kernels.store import view
+from streamctx.kernels.codebook.layout import CODEBOOK, node_of
+from streamctx.kernels.codes import UNKNOWN, State
+from streamctx.kernels.jit import inline, kernel, prefetch, view
+from streamctx.kernels.trie import merging, records
 
 
 @inline
 def record(m: State, code: int) -> None:
     """Add a code, after `m.window` unless the tape ends with that already."""
-    tape, window, memory, end = m.tape, m.window, m.memory, m.tape_length
+    tape = m.tape
+    window = m.window
+    memory = m.memory
+    end = m.tape_length
     differences = int(end < memory)
     for place in range(0 if differences else memory):
         differences |= tape[end - memory + place] ^ window[place]
     if differences:
         points.copy(window, 0, tape, end, memory)
         end += memory
-    tape[end], m.marks[m.n_marks] = code, end
-    m.tape_length, m.n_marks = end + 1, m.n_marks + 1
+    tape[end] = code
+    m.tape_length = end + 1
+    m.marks_on_tape[m.n_marks] = end
+    m.n_marks += 1
 
 
 @kernel
@@ -41,20 +45,21 @@ def fit(address: int, marks: np.ndarray) -> None:
 
 
 @kernel
-def count(address: int, least: float, first: int, stop: int) -> int:
+def count(address: int, least: float, first: int, stop: int) -> tuple[int, int]:
     """Count a range of the tape's symbols in their cells, unless they have faded below `least`.
 
-    Returns how far it got, which is short of `stop` if it ran out of room.
+    Returns how far it got, and a step's status.
     """
     m = view(CODEBOOK, address)
     for i in range(first, stop):
-        mark = m.marks[i]
-        amount = m.unit if m.growth == 1 else m.unit * m.growth ** float(i - m.n_marks)
-        if m.tape[mark] != UNKNOWN and m.tape[mark - 1] != UNKNOWN and amount >= least:
+        mark = m.marks_on_tape[i]
+        code = m.tape[mark]
+        amount = records.amount_at(m, m.n_seen + i - m.n_marks)
+        if counts.is_staying(m, code) and m.tape[mark - 1] != UNKNOWN and amount >= least:
             cell = points.cell_of(m, m.tape, mark - m.memory)
-            node = m.nodes[cell + 1]
-            if not counts.can_hold(m, node, m.tape[mark]):
-                return i
-            tables.add(m, node, tables.insert(m, node, m.tape[mark]), amount)
+            status = step.room_status(m, merging.room_for(m, node_of(cell), code, amount), 0)
+            if status != step.DONE:
+                return i, status
+            merging.add(m, node_of(cell), code, amount)
             means.keep_example(m, cell, m.tape, mark - m.memory)
-    return stop
+    return stop, step.DONE

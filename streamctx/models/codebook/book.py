@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamctx import settings
+from streamctx.engine.saving import refill
 from streamctx.kernels.codebook import points, search
 from streamctx.kernels.codebook.layout import CELL, CENTROID, EXAMPLES, MEAN, ONE, VECTORS
-from streamctx.kernels.layout import FIRST_CODE, NEVER, UNKNOWN, State
-from streamctx.models.persistence import refill
+from streamctx.kernels.codes import FIRST_CODE, NEVER, State
+from streamctx.kernels.jit import plainly
+from streamctx.kernels.trie import arrays, nodes, rows
 from streamctx.snapshot import require
 
 _CELL_LIMITS = dict.fromkeys(CELL.names or (), 1e30) | {"turn": EXAMPLES - 1, "moved": 1}
@@ -26,11 +28,26 @@ def dimensions(n_symbols: int) -> int:
     return max(n_symbols - 1, 1).bit_length()
 
 
+class Plan(NamedTuple):
+    """A fractal machine's own settings."""
+
+    n_contexts: int
+    max_depth: int
+    contraction: float
+    batch_size: int
+    seed: int
+
+
 class Codebook:
     """The cells in a store. At first there is one, which has no points and is nowhere yet."""
 
-    def __init__(self, store: State, capacity: int, stride: int, contraction: float) -> None:
-        self.store, self.capacity, self.reviewed = store, capacity, 0
+    def __init__(self, store: State, plan: Plan, stride: int, half_life: float | None) -> None:
+        self.store = store
+        self.plan = plan
+        self.capacity = plan.n_contexts
+        self.half_life = half_life or math.inf
+        self.reviewed = 0  # the age at the last review
+        store.batch_size = plan.batch_size
         store.stride = stride
         self._widths = {
             "cells": 1,
@@ -39,7 +56,7 @@ class Codebook:
             "examples": EXAMPLES * store.memory,
         }
         store.allot("window", store.memory)
-        shares = (1 - contraction) * contraction ** np.arange(store.memory)[::-1]
+        shares = (1 - plan.contraction) * plan.contraction ** np.arange(store.memory)[::-1]
         store.put("pulls", np.minimum(shares * ONE, ONE - 1024).astype(np.int64))
         self.extend(1)
 
@@ -66,7 +83,7 @@ class Codebook:
             self.reindex()
 
     def __len__(self) -> int:
-        return self.store.n_nodes - 1
+        return arrays.n_contexts(self.store) - 1
 
     @property
     def n_dims(self) -> int:
@@ -92,36 +109,34 @@ class Codebook:
 
     def extend(self, n_cells: int) -> None:
         """Add nodes without counts until that many cells have one."""
-        store = self.store
-        store.reserve("nodes", n_cells + 1)
-        added = store.nodes[store.n_nodes : n_cells + 1]
-        added.view(np.uint8)[:] = 0
-        added["depth"] = 1
-        store.n_nodes = n_cells + 1
+        arrays.add_bare_nodes(self.store, n_cells + 1)
         self.reserve(n_cells)
+
+    @staticmethod
+    def node_of(cells: Any) -> Any:
+        return plainly(nodes.numbered)(cells + 1)
 
     def put(self, centroids: np.ndarray) -> None:
         """Move every centroid. This ends the mini-batch and the trial splits."""
-        self.vectors[:] = 0
+        self.store.vectors[:] = 0
         self.vectors[:, [CENTROID, MEAN], : centroids.shape[1]] = centroids[:, None]
         for name in "left", "right", "moved":
-            self.cells[name] = 0
+            self.store.cells[name] = 0  # those past the last too, which may come back into use
         self.store.n_moved = self.store.n_pending = 0
         self.reindex()
 
-    def recode(self, code_map: np.ndarray) -> None:
-        """After an eviction, move each cell with the symbols that most of its examples share.
-
-        Its other places stand for a spread of corners, which new symbols will fill as before.
-        """
-        middle = np.sort(self.examples, axis=1)[:, EXAMPLES // 2]
-        shared = 2 * (self.examples == middle[:, None]).sum(axis=1) > EXAMPLES
-        old, n_dims = middle * (shared & (code_map[middle] != UNKNOWN)), self.n_dims
-        shifts = self.embed(code_map[old], n_dims) - self.embed(old, n_dims)
-        self.vectors[..., :n_dims] = (self.vectors[..., :n_dims] + shifts[:, None]).clip(0, 1)
-        self.vectors[..., n_dims:] = 0
-        self.examples[:] = code_map[self.examples]
-        self.reindex()
+    def suffix(self, cell: int) -> list[int]:
+        """The longest that most of a cell's examples end with."""
+        windows = self.examples[cell].tolist()
+        suffix: list[int] = []
+        while windows and windows[0]:
+            newest = [window.pop() for window in windows]
+            code = max(newest, key=newest.count)
+            windows = [window for window, its in zip(windows, newest) if its == code]
+            if not self.store.symbols["held"][code] or 2 * len(windows) <= EXAMPLES:
+                break
+            suffix.append(code)
+        return suffix[::-1]
 
     def reindex(self) -> None:
         step = VECTORS * self.store.stride
@@ -153,6 +168,8 @@ class Codebook:
     def restore(self, saved: dict[str, Any]) -> None:
         store = self.store
         require(0 < len(self) <= self.capacity, "its centroids are too many or too few")
+        numbers = self.node_of(np.arange(len(self)))
+        require(rows.are_there(store.address, numbers), "a centroid has no counts")
         self.reserve(len(self))
         store.age = settings.whole("age", saved["age"], 0, NEVER // 2)
         self.reviewed = settings.whole("reviewed", saved["reviewed"], 0, store.age)

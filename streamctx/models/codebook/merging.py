@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from streamctx.kernels.codebook.counts import TRANSFER
 from streamctx.kernels.codebook.layout import EXAMPLES
-from streamctx.kernels.layout import CORE, ROOT, TINY, State
+from streamctx.kernels.codes import TINY, State
+from streamctx.kernels.trie import arrays
 from streamctx.models.codebook import upkeep
-from streamctx.models.codebook.book import nearest
-
-if TYPE_CHECKING:
-    from streamctx.models.fractal import FractalMachine
+from streamctx.models.codebook.book import Codebook, nearest
 
 ITERATIONS = 5
 DOUBT = 0.1  # the weight in K-means of a point that is only one example of its cell
@@ -29,33 +27,34 @@ class Pieces(NamedTuple):
     examples: np.ndarray
 
 
-def absorb(model: FractalMachine, other: FractalMachine, code_map: np.ndarray) -> None:
+def absorb(book: Codebook, other: Codebook, code_map: np.ndarray) -> None:
     """Each piece's counts go to the new centroid nearest to it."""
-    book, store = model._book, model._store
-    if not other.n_seen:
-        return
+    store = book.store
     same_codes = np.arange(store.n_codes, dtype=np.int32)
-    ours, theirs = _pieces(model, model, same_codes), _pieces(model, other, code_map)
+    ours = _pieces(book, book, same_codes)
+    theirs = _pieces(book, other, code_map)
     both = Pieces(*map(np.concatenate, zip(ours, theirs)))
-    records = np.concatenate([book.cells[ours.cells], other._book.cells[theirs.cells]])
+    records = np.concatenate([book.cells[ours.cells], other.cells[theirs.cells]])
     centroids, groups = _cluster(both.points, both.weights, book.capacity)
 
-    tables = _take_tables(store)
+    tables = arrays.from_fields(arrays.fields_of(store))
+    arrays.keep_only_root(store)
     book.extend(len(centroids))
-    _pour(model, tables, same_codes, ours, groups[: len(ours.cells)])
-    _pour(model, other._store, code_map, theirs, groups[len(ours.cells) :])
+    roots = np.array([(-1, -1, store.unit / other.store.unit, 1)], TRANSFER)
+    upkeep.carry_out(store, roots, other.store, code_map, 0.0)
+    _pour(store, tables, same_codes, ours, groups[: len(ours.cells)])
+    _pour(store, other.store, code_map, theirs, groups[len(ours.cells) :])
 
     lightest_first = np.argsort(both.weights, kind="stable")
     book.examples[groups[lightest_first]] = both.examples[lightest_first]  # the heaviest is left
     for name in upkeep.HALF_LIVES:
         book.cells[name] = np.bincount(groups, records[name] * both.shares)
     book.put(centroids)
-    store.age = book.reviewed = store.age + other._store.age
+    store.age = book.reviewed = store.age + other.store.age
 
 
-def _pieces(model: FractalMachine, source: FractalMachine, code_map: np.ndarray) -> Pieces:
+def _pieces(book: Codebook, old: Codebook, code_map: np.ndarray) -> Pieces:
     """A cell that new corners move by more than its own width is no longer in one place."""
-    book, old = model._book, source._book
     centroids, examples = book.translate(old, code_map)
     spots, shared = book.embed(examples, book.n_dims), min(book.n_dims, old.n_dims)
     shifts = ((centroids[:, :shared] - old.centroids[:, :shared]) ** 2).sum(axis=1)
@@ -64,14 +63,14 @@ def _pieces(model: FractalMachine, source: FractalMachine, code_map: np.ndarray)
     scattered = scattered[cells]
     shares = np.where(scattered, 1 / EXAMPLES, 1.0)
     points = np.where(scattered[:, None], spots[cells, which], centroids[cells])
-    weights = _evidence(source)[cells] * shares * np.where(scattered, DOUBT, 1.0)
+    weights = _evidence(old)[cells] * shares * np.where(scattered, DOUBT, 1.0)
     return Pieces(cells, shares, points, weights, examples[cells])
 
 
-def _evidence(model: FractalMachine) -> np.ndarray:
+def _evidence(book: Codebook) -> np.ndarray:
     """The cells' masses, scaled to all that the model has counted."""
-    masses, store = model._book.cells["mass"], model._store
-    return masses / max(masses.sum(), TINY) * store.nodes["total"][ROOT] / store.unit
+    masses = book.cells["mass"]
+    return masses / max(masses.sum(), TINY) * book.store.root_total / book.store.unit
 
 
 def _cluster(points: np.ndarray, weights: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
@@ -110,23 +109,11 @@ def _average(
     return sums / masses[:, None], masses, groups
 
 
-def _take_tables(store: State) -> State:
-    """A store that has these counts. The one given is left with an empty root."""
-    taken = CORE.new()
-    taken.put("nodes", store.nodes)
-    taken.put("entries", store.entries)
-    taken.unit = store.unit
-    for name in "nodes", "entries":
-        store.allot(name, 16)
-    store.n_nodes, store.n_entries, store.widest = 1, 0, 0
-    return taken
-
-
 def _pour(
-    model: FractalMachine, origin: State, code_map: np.ndarray, pieces: Pieces, groups: np.ndarray
+    store: State, origin: State, code_map: np.ndarray, pieces: Pieces, groups: np.ndarray
 ) -> None:
-    transfers = np.ones(1 + len(groups), TRANSFER)
-    transfers["source"] = np.r_[ROOT, pieces.cells + 1]
-    transfers["target"] = np.r_[ROOT, groups + 1]
-    transfers["given"] = np.r_[1, pieces.shares] * (model._store.unit / origin.unit)
-    upkeep.carry_out(model, transfers, origin, code_map, 0.0)
+    transfers = np.ones(len(groups), TRANSFER)
+    transfers["source"] = pieces.cells
+    transfers["target"] = groups
+    transfers["given"] = pieces.shares * (store.unit / origin.unit)
+    upkeep.carry_out(store, transfers, origin, code_map, 0.0)

@@ -1,0 +1,48 @@
+"""Questions about the next symbol. The caller holds the lock."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from streamctx.engine.engine import Engine
+from streamctx.kernels import queries
+from streamctx.symbols import Symbol
+
+_INSERTION_SORTED = 64  # beyond this k, `top` sorts the whole distribution
+
+
+def distribution(engine: Engine, slot: int) -> dict[Symbol, float]:
+    known, blank = engine.alphabet.blank
+    chances = blank.copy()
+    if queries.fill_dict.call(engine.address, slot, id(chances), id(known), len(known)):
+        return chances
+    engine.alphabet.renew_blank()
+    return distribution(engine, slot)
+
+
+def novelty(engine: Engine, slot: int) -> float:
+    return queries.weigh.call(engine.address, slot)
+
+
+def likeliest(engine: Engine, slot: int) -> Symbol:
+    if queries.top.call(engine.address, slot, 1):
+        return engine.alphabet.symbols[engine.store.choices.item(0)]
+    return None
+
+
+def top(
+    engine: Engine, slot: int, k: int, among: Iterable[Symbol] | None
+) -> list[tuple[Symbol, float]]:
+    symbols = engine.alphabet.symbols
+    if among is None and k <= _INSERTION_SORTED:
+        k = queries.top.call(engine.address, slot, k)
+        best = map(symbols.__getitem__, engine.store.choices[:k].tolist())
+        return list(zip(best, engine.store.chances[:k].tolist()))
+    if among is None:
+        chances = distribution(engine, slot)
+    else:
+        codes = sorted(code for code in set(map(engine.alphabet.code, among)) if code > 0)
+        queries.weigh.call(engine.address, slot)
+        pairs = ((code, queries.chance_of.call(engine.address, code)) for code in codes)
+        chances = {symbols[code]: chance for code, chance in pairs if chance}
+    return sorted(chances.items(), key=lambda item: -item[1])[:k]

@@ -1,0 +1,378 @@
+"""A model's state, and the Python that keeps the compiled step supplied with codes and room."""
+
+from __future__ import annotations
+
+import math
+import threading
+import weakref
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamctx import interrupts, sequences
+from streamctx.engine.alphabet import Alphabet
+from streamctx.engine.budget import Budget
+from streamctx.engine.rule import Rule
+from streamctx.engine.streams import Keys, Streams
+from streamctx.interrupts import uninterrupted
+from streamctx.kernels import step
+from streamctx.kernels.codes import END_CODE, GAP, UNKNOWN
+from streamctx.kernels.core import SPARE
+from streamctx.kernels.memory import MIB
+from streamctx.kernels.step import (
+    ADRIFT,
+    DONE,
+    DUE,
+    ENDED,
+    LEARN,
+    NO_ROOM,
+    OVER_CAP,
+    SCORE,
+    TOO_SURPRISING,
+)
+from streamctx.kernels.trie import arrays, slots
+from streamctx.symbols import Symbol
+
+MAX_DEPTH = 10_000
+MAX_SIZE = 32_768  # MiB; indices have 31 bits
+MOST_ATTEMPTS = 48  # at making room for one step
+INF = math.inf
+
+_ENGINES: weakref.WeakSet[Engine] = weakref.WeakSet()
+_NOTHING = np.zeros(0, np.int32)
+
+
+class Pass(NamedTuple):
+    """How a bulk call takes its steps."""
+
+    options: int
+    keys: Keys  # the model's own streams, or guests
+    limit: float = INF  # it stops before a symbol whose surprise is over this
+    observe: int = 0  # see `step.run`
+
+
+class Piece(NamedTuple):
+    """What a run of steps gave."""
+
+    surprises: np.ndarray
+    observed: np.ndarray
+    is_last: bool = False  # its last symbol was over the limit, and was not taken
+    error: Exception | None = None  # why the next could not be taken
+
+
+class Engine:
+    """Callers hold `lock`, except for `update`, which takes it."""
+
+    def __init__(
+        self, rule: Rule, closed: Iterable[Symbol] | None, max_size: float, half_life: float | None
+    ) -> None:
+        self.rule = rule
+        self.max_size = max_size
+        self.lock = threading.RLock()
+        self.is_owing = False  # the rule has put off its `maintain` until it is needed
+        self.store = rule.store = store = rule.layout.new()
+        self.address: int = store.address
+        store.max_depth = rule.depth
+        store.memory = max(rule.depth, rule.memory)
+        store.repeating = rule.counts_repeats
+        store.growth = 2 ** (1 / half_life) if half_life else 1.0
+        self._fixed_bytes = arrays.plant(store) + 2048 + 40 * store.memory
+        store.allot("weights", len(store.path))
+        store.allot("choices", 64)
+        store.allot("context", store.memory)
+        self.alphabet = Alphabet(store, closed)
+        self.streams = Streams(store)
+        self.budget = Budget(store, self.alphabet, self.streams, rule, half_life)
+        self._fixed_bytes += rule.prepare(int(max_size * MIB), half_life)
+        self._set_budget()
+        self.chunk_size = max(64, min(16384, store.budget // 2048, 2**21 // store.memory))
+        self._stride = self.chunk_size  # less while chunks are being cut short
+        self._spare: tuple[int, tuple[Symbol, ...]] | None = None  # a clock, and SPARE's context
+        self._regrow = 0  # its address, once it has been needed
+        for name, entry in rule.entries.items():
+            setattr(store, name, entry.address)
+        self._step = step.step.call
+        self._codes = self.alphabet.codes.first
+        self._slots = self.streams.slots.first
+        self.budget.schedule()
+        _ENGINES.add(self)
+
+    def _set_budget(self) -> None:
+        """There must be room for a stream, and for a closed alphabet's tables."""
+        store = self.store
+        store.budget = int(self.max_size * MIB) - self._fixed_bytes
+        least = 4096 + 512 * store.memory + 3 * store.symbol_bytes
+        least += 8 * self.rule.n_pinned * slots.NODE_BYTES
+        if store.budget < least:
+            needed = math.ceil((least + self._fixed_bytes) / MIB * 100) / 100
+            raise ValueError(f"max_size must be at least {needed} (MiB) with these settings.")
+
+    @property
+    def n_bytes(self) -> int:
+        return self._fixed_bytes - self.rule.unfilled_bytes() + self.budget.used
+
+    # One symbol
+
+    def update(self, symbol: Symbol, key: Symbol, options: int) -> float:
+        with self.lock:
+            try:
+                code = self._codes[symbol]
+                slot = self._slots[key]
+            except (KeyError, TypeError):
+                pass
+            else:
+                if not self.is_owing:
+                    if not (status := self._step(self.address, slot, code, options, INF, UNKNOWN)):
+                        return self.store.surprise
+                    return self._finish(status, slot, code, options)
+            return self._take(symbol, key, options)
+
+    def _take(self, symbol: Symbol, key: Symbol, options: int, slot: int | None = None) -> float:
+        """In the stream of a key, or else in `slot`."""
+        self.pay()
+        try:
+            code = self.alphabet.code(symbol, bool(options & LEARN))
+            slot = self.streams.slot(key) if slot is None else slot
+            status = self._step(self.address, slot, code, options, INF, UNKNOWN)
+            return self._finish(status, slot, code, options) if status else self.store.surprise
+        finally:
+            self.alphabet.settle()
+
+    def _finish(self, status: int, slot: int, code: int, options: int) -> float:
+        surprise = self.store.surprise
+        try:
+            self._follow_up(status, slot, code, options)
+        finally:
+            self.streams.settle(slot)
+            self.streams.settle_evicted()
+        return surprise
+
+    def _follow_up(self, status: int, slot: int, code: int, options: int) -> None:
+        """See a step through. Its first surprise stands, whatever making room may change."""
+        if status == ENDED:
+            return
+        self._spare = None
+        attempt = 0
+        while status > DUE:
+            if status == ADRIFT:
+                self._regrow = step.regrow.address
+                status = step.regrow.call(self.address, slot)
+            else:
+                if status == OVER_CAP and options & LEARN and code > END_CODE:
+                    self._protect(code)
+                attempt = self.make_room(status, attempt)
+                status = DONE
+            if status == DONE:
+                status = self._step(self.address, slot, code, options & LEARN, INF, UNKNOWN)
+        if status == DUE:
+            with uninterrupted():
+                self.budget.attend()
+                if self.store.n_seen >= self.rule.due():
+                    self.rule.maintain(self)
+                self.budget.schedule()
+
+    def _protect(self, code: int) -> None:
+        """The symbol in hand must outlast the making of room."""
+        if self.store.symbols["held"][code]:
+            self.store.symbols["stamp"][code] = np.int64(self.store.n_seen).astype(np.int32)
+            self.store.symbols["condemned"][code] = 0
+
+    def make_room(self, status: int, attempt: int = 0) -> int:
+        """Answer NO_ROOM or OVER_CAP. Returns the number of the next attempt."""
+        store = self.store
+        with uninterrupted():
+            if status == NO_ROOM:
+                arrays.reserve(store, store.need)
+                return attempt
+            if store.extra > store.budget // 4 or attempt >= MOST_ATTEMPTS:
+                raise ValueError(f"This symbol or key is too large for max_size={self.max_size}.")
+            self.budget.make_room(attempt)
+            self.budget.schedule()
+        return attempt + 1
+
+    def pay(self) -> None:
+        """Have the rule do the work that it has put off."""
+        if self.is_owing:
+            self.maintain()
+
+    def maintain(self) -> None:
+        with uninterrupted():
+            self.rule.maintain(self)
+            self.is_owing = False
+            self.budget.schedule()
+
+    def peek(self, symbol: Symbol, slot: int) -> float:
+        """What `update` would return."""
+        if (code := self.alphabet.code(symbol)) == GAP:
+            return math.nan
+        self._step(self.address, slot, code, SCORE, -1.0, UNKNOWN)
+        return self.store.surprise
+
+    # Contexts
+
+    def slot(self, key: Symbol, context: Any) -> int:
+        """Where to read a question's context from."""
+        if self.is_owing:
+            self.maintain()
+        return self.streams.find(key) if context is None else self.stand(context)
+
+    def stand(
+        self, context: Any, is_kept: bool = False, keys: Keys | None = None, key: Symbol = None
+    ) -> int:
+        """Put a key's stream, or else SPARE, after a context. Returns the slot.
+
+        The context's new symbols join the alphabet if they are to be kept.
+        """
+        store = self.store
+        context = sequences.tail(context, store.memory)
+        # river asks, learns and asks again, each time after the context that SPARE is left at.
+        spare = self._spare
+        if keys is None and spare and spare[0] == store.clock and _same(spare[1], context):
+            return SPARE
+        self._spare = None
+        slot = SPARE
+        attempt = 0
+        while True:
+            try:
+                codes = self.alphabet.encode_context(context, is_kept)
+                slot = SPARE if keys is None else keys.slot(key)
+                store.context[: len(codes)] = codes
+                status = step.set_context.call(self.address, slot, len(codes), is_kept)
+            finally:
+                self.alphabet.settle()
+                if keys is not None:
+                    keys.settle(slot)
+            if status == DONE:
+                self._spare = None if keys or UNKNOWN in codes else (store.clock, context)
+                return slot
+            attempt = self.make_room(status, attempt)
+            self.streams.settle_evicted()
+
+    def leave_spare(self) -> None:
+        """SPARE is about to be put to another use."""
+        self._spare = None
+
+    def learn_after(self, context: Any, symbol: Symbol) -> None:
+        """Learn a symbol after a context, in no stream."""
+        code = self.alphabet.code(symbol)  # a bad symbol is refused before the context is kept
+        self.pay()
+        self.stand(context, True)
+        spare = self._spare
+        self._spare = None
+        if code <= END_CODE:
+            self._take(symbol, None, LEARN, SPARE)
+        elif status := self._step(self.address, SPARE, code, LEARN, INF, UNKNOWN):
+            self._finish(status, SPARE, code, LEARN)
+        elif spare:
+            self._spare = self.store.clock, (*spare[1], symbol)[-self.store.memory :]
+
+    # In bulk
+
+    def feed(self, symbols: Any, keys: Any, context: Any, how: Pass) -> Iterator[Piece]:
+        """Step through sequences, a piece at a time."""
+        symbols = sequences.sliceable(symbols, "symbols")
+        keys = None if keys is None else sequences.sliceable(keys, "keys")
+        chunks = sequences.paired_chunks(symbols, keys, self.chunk_size)
+        if context is not None:
+            self.stand(context, bool(how.options & LEARN), how.keys)
+        done = 0
+        try:
+            for chunk, key_chunk in chunks:
+                for piece in self._pieces(chunk, key_chunk, how):
+                    done += len(piece.surprises)
+                    yield piece
+                    if piece.error:
+                        raise piece.error
+                    if piece.is_last:
+                        return
+        except (TypeError, ValueError) as error:
+            if type(error) in (TypeError, ValueError):
+                fate = "learned" if how.options & LEARN else "scored"
+                error.args = (f"{error} At position {done:,}: the {done:,} before it were {fate}.",)
+            raise
+
+    def _pieces(
+        self, symbols: sequences.Chunk, keys: sequences.Chunk | None, how: Pass
+    ) -> Iterator[Piece]:
+        start = 0
+        stop = len(symbols)
+        refusal = None
+        while start < stop:
+            span = slice(start, min(stop, start + self._stride))
+            try:
+                piece = self._run(symbols[span], None if keys is None else keys[span], how)
+            except sequences.BadItem as bad:
+                stop = start + bad.index
+                refusal = bad.error
+                continue
+            start += len(piece.surprises)
+            longer = 2 * self._stride if start == span.stop else 2 * len(piece.surprises) + 64
+            self._stride = min(longer, self.chunk_size)
+            yield piece
+        if refusal:
+            yield Piece(np.zeros(0), _NOTHING, error=refusal)
+
+    def _run(self, symbols: sequences.Chunk, keys: sequences.Chunk | None, how: Pass) -> Piece:
+        """Step through a chunk, or as much of it as comes before the limit or a code's retiring."""
+        self.rule.expect(self, len(symbols))
+        surprises = np.empty(len(symbols))
+        observed = np.empty(len(symbols), np.int32) if how.observe else _NOTHING
+        n_retired = self.budget.evicted["symbols"]
+        slots = None
+        done = 0
+        status = DONE
+        try:
+            codes = self.alphabet.encode(symbols, bool(how.options & LEARN))
+            slots = how.keys.encode(keys, len(codes))
+            while done < len(codes) and n_retired == self.budget.evicted["symbols"]:
+                entries = step.step.address, self._regrow, how.observe
+                rest = codes[done:], slots[done:], how.options, how.limit
+                last, status = step.run(
+                    self.address, entries, *rest, surprises[done:], observed[done:]
+                )
+                done += last
+                if status == TOO_SURPRISING:
+                    return Piece(surprises[: done + 1], observed[: done + 1], is_last=True)
+                try:
+                    self._follow_up(
+                        status or ENDED, slots.item(done), codes.item(done), how.options
+                    )
+                except ValueError as error:
+                    return Piece(surprises[:done], observed[:done], error=error)
+                done += 1
+        finally:
+            self.alphabet.settle()
+            how.keys.settle_all(slots)
+            self.streams.settle_evicted()
+        return Piece(surprises[:done], observed[:done])
+
+    # Forks
+
+    def recover(self) -> None:
+        """In a child process: undo what another thread had offered, if it was using the model."""
+        if self.lock.acquire(blocking=False):
+            self.lock.release()
+            return
+        self.lock = threading.RLock()
+        self._spare = None
+        self.alphabet.settle()
+        self.streams.settle_all()
+        self.streams.dismiss_guests()
+        self.rule.recover(self)
+
+
+def _same(context: tuple[Symbol, ...], other: tuple[Any, ...]) -> bool:
+    """Whether they are one dict key."""
+    try:
+        return context is other or (context == other and hash(context) == hash(other))
+    except (TypeError, ValueError):  # an item such as pandas' NA has no truth value
+        return False
+
+
+def _recover_all() -> None:
+    for engine in list(_ENGINES):
+        engine.recover()
+
+
+interrupts.after_forking(_recover_all)

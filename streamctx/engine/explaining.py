@@ -1,0 +1,56 @@
+"""Which contexts carried a prediction."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from streamctx import text
+from streamctx.engine.engine import Engine
+from streamctx.kernels import queries
+from streamctx.symbols import Symbol
+
+
+class Evidence(NamedTuple):
+    """A context that took part in a prediction."""
+
+    context: tuple[Symbol, ...]
+    weight: float  # its share of the probability
+    total: float  # how often it occurred
+    counts: dict[Symbol, float]  # of its commonest successors
+
+
+def explain(engine: Engine, slot: int) -> list[Evidence]:
+    store = engine.store
+    past = engine.streams.past(slot)
+    queries.weigh.call(engine.address, slot)
+    evidence = []
+    for level in range(store.n_levels):
+        if (mass := queries.level_mass.call(engine.address, level)) > 0:
+            context = tuple(engine.alphabet.decode(engine.rule.name(level, past)))
+            counts = commonest(engine, store.path.item(level), 5)
+            evidence.append(Evidence(context, mass, store.totals.item(level) / store.unit, counts))
+    return sorted(evidence, key=lambda item: -item.weight)
+
+
+def commonest(engine: Engine, node: int, k: int) -> dict[Symbol, float]:
+    store = engine.store
+    store.reserve("choices", min(k, store.n_codes))
+    n_best = queries.commonest.call(engine.address, node, k)
+    counts = (store.chances[:n_best] / store.unit).tolist()
+    return dict(zip(engine.alphabet.decode(store.choices[:n_best].tolist()), counts))
+
+
+def describe(best: list[tuple[Symbol, float]], evidence: list[Evidence]) -> str:
+    if not evidence:
+        return "No context has counts yet."
+    rows = [("weight", "context", "seen", "followed by")]
+    for item in evidence[:1] + [item for item in evidence[1:8] if item.weight >= 0.005]:
+        counts = ", ".join(f"{text.show(s)}: {_rounded(n)}" for s, n in item.counts.items())
+        cells = f"{item.weight:.1%}", text.show_context(item.context), _rounded(item.total)
+        rows.append((*cells, counts))
+    guesses = ", ".join(f"{text.show(symbol)} {chance:.1%}" for symbol, chance in best)
+    return f"Next: {guesses}\n{text.table(rows, '><><')}"
+
+
+def _rounded(count: float) -> str:
+    return f"{count:,.0f}" if count >= 100 or count.is_integer() else f"{count:.3g}"

@@ -1,0 +1,232 @@
+"""Questions about the next symbol, answered from the weights that a model's rule gives a path."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from streamctx.kernels import levels, ranking, streams
+from streamctx.kernels.codes import END_CODE, TINY, UNKNOWN, State
+from streamctx.kernels.core import CORE, FRESH, SPARE
+from streamctx.kernels.jit import Entry, call_int, call_void, inline, kernel, outline, view
+from streamctx.kernels.jit.dicts import set_item
+from streamctx.kernels.trie import nodes
+from streamctx.kernels.trie.blocks import WIDE_BITS
+
+SCAN_LIMIT = 1 << WIDE_BITS  # up to this many codes, scoring all of them is the fastest
+RANKS = 3
+
+
+@outline
+def _add_levels(m: State) -> None:
+    chances = m.chances
+    for code in range(m.n_codes):
+        chances[code] = m.spread
+    for i in range(m.n_levels):
+        table = nodes.table(m, m.path[i])
+        weight = m.weights[i]
+        by_count = weight.count
+        by_repeat = weight.repeat
+        by_seen = weight.seen
+        if not table[2]:
+            chances[m.lasts[i]] += levels.mass(m, i)
+        elif by_count or by_seen:
+            for offset in range(table[2]):
+                code, count, repeats = nodes.read(table, offset)
+                chances[code] += by_count * count + by_repeat * repeats + by_seen * (count > 0)
+            chances[m.lasts[i]] += weight.last
+
+
+@outline
+def _weigh(m: State, slot: int) -> None:
+    slot = slot if m.streams[slot].used else FRESH
+    streams.stand(m, slot)
+    levels.fill(m, slot, UNKNOWN)
+    call_void(m.weigh, (m.address, slot))
+    if m.refine:  # then the weights alone do not say enough, and everything is read from `chances`
+        _add_levels(m)
+        call_void(m.refine, (m.address, slot))
+
+
+@inline
+def _is_dense(m: State) -> bool:
+    """Whether questions are answered by scoring every code."""
+    return m.n_codes <= SCAN_LIMIT or m.refine != 0
+
+
+@inline
+def _known_mass(m: State) -> float:
+    mass = m.spread * m.n_known
+    for i in range(m.n_levels):
+        mass += levels.mass(m, i)
+    return max(mass, TINY)
+
+
+@outline
+def _score_all(m: State) -> float:
+    """Put each known code's probability in `m.chances`. Returns their sum."""
+    if not m.refine:
+        _add_levels(m)
+    total = 0.0
+    for code in range(END_CODE, m.n_codes):
+        m.chances[code] = max(TINY, m.chances[code]) * m.symbols[code].known
+        total += m.chances[code]
+    return total
+
+
+@Entry
+def weigh(address: int, slot: int) -> float:
+    """Fill in the levels and their weights. Returns the probability of a new symbol."""
+    m = view(CORE, address)
+    _weigh(m, slot)
+    m.known_mass = _score_all(m) if _is_dense(m) else _known_mass(m)
+    return min(max(m.novel, TINY), 1.0) if m.is_open else 0.0
+
+
+@Entry
+def level_mass(address: int, i: int) -> float:
+    """After `weigh`."""
+    return levels.mass(view(CORE, address), i)
+
+
+@Entry
+def chance_of(address: int, code: int) -> float:
+    """After `weigh`: a code's probability among the known ones, or 0 if it is not one."""
+    m = view(CORE, address)
+    if not m.symbols[code].known:
+        return 0.0
+    chance = m.chances[code] if _is_dense(m) else ranking.chance(m, code)
+    return min(max(TINY, chance) / m.known_mass, 1.0)
+
+
+@outline
+def _list_chances(m: State, slot: int) -> int:
+    _weigh(m, slot)
+    scale = 1 / _score_all(m)
+    n_known = 0
+    for code in range(END_CODE, m.n_codes):
+        if m.chances[code]:
+            m.chances[n_known] = min(m.chances[code] * scale, 1.0)
+            n_known += 1
+    return n_known
+
+
+@Entry
+def distribution(address: int, slot: int) -> int:
+    """The known codes' probabilities, in order, at the front of `m.chances`; and how many."""
+    return _list_chances(view(CORE, address), slot)
+
+
+@Entry
+def fill_dict(address: int, slot: int, table: int, keys: int, n_keys: int) -> bool:
+    """Give the known symbols their probabilities; or say False, if they are not `n_keys`.
+
+    `table` and `keys` are the ids of a dict and a list, which the caller keeps alive.
+    """
+    m = view(CORE, address)
+    if m.n_known != n_keys:
+        return False
+    for index in range(min(_list_chances(m, slot), n_keys) if n_keys else 0):
+        if not set_item(table, keys, index, m.chances[index]):
+            raise MemoryError
+    return True
+
+
+@Entry
+def top(address: int, slot: int, k: int) -> int:
+    """The k likeliest codes in `m.choices`, and their probabilities in `m.chances`; how many."""
+    m = view(CORE, address)
+    k = min(k, m.n_known)
+    if k:
+        _weigh(m, slot)
+        if _is_dense(m):
+            mass = _score_all(m)
+            ranking.scan(m, k)
+        else:
+            mass = _known_mass(m)
+            ranking.search(m, k)
+        for place in range(k):
+            m.chances[place] = min(max(TINY, m.chances[place]) / mass, 1.0)
+    return k
+
+
+@Entry
+def rank(address: int, slot: int, code: int) -> int:
+    """A code's place among the likeliest, from 0; RANKS if it is not among the first RANKS."""
+    m = view(CORE, address)
+    for place in range(call_int(m.top, (address, slot, RANKS))):
+        if m.choices[place] == code:
+            return place
+    return RANKS
+
+
+@inline
+def _draw_from_level(m: State, i: int, left: float) -> int:
+    table = nodes.table(m, m.path[i])
+    for offset in range(table[2]):
+        code, count, repeats = nodes.read(table, offset)
+        if count:
+            left -= levels.share(m, i, code, count, repeats)
+            if left < 0:
+                return code
+    return m.lasts[i]
+
+
+@outline
+def _draw(m: State, uniform: float) -> int:
+    """A known code, given a random number in [0, 1)."""
+    left = uniform * _known_mass(m)
+    for code in range(END_CODE, m.n_codes if m.refine else 0):
+        left -= m.chances[code] * m.symbols[code].known
+        if left < 0:
+            return code
+    for i in range(m.n_levels - 1, -1, -1):
+        mass = levels.mass(m, i)
+        if left < mass:
+            return _draw_from_level(m, i, left)
+        left -= mass
+    place = min(int(left / m.spread), m.n_known - 1) if m.spread > 0 else 0
+    first = END_CODE + 1 - m.symbols[END_CODE].known
+    if first + m.n_known == m.n_codes:
+        return first + max(place, 0)
+    for code in range(first, m.n_codes):
+        place -= m.symbols[code].known
+        if place < 0:
+            return code
+    return first
+
+
+@kernel
+def sample(address: int, slot: int, uniforms: np.ndarray, codes: np.ndarray) -> int:
+    """Generate from a copy of a stream, left in SPARE. Returns how many: fewer after an END."""
+    m = view(CORE, address)
+    streams.copy(m, slot, SPARE)
+    for i in range(len(uniforms)):
+        _weigh(m, SPARE)
+        codes[i] = _draw(m, uniforms[i])
+        if codes[i] == END_CODE:
+            return i + 1
+        streams.move(m, SPARE, codes[i])
+    return len(uniforms)
+
+
+@kernel
+def branch(address: int, sources: np.ndarray, codes: np.ndarray, first: int) -> None:
+    """Put each source stream, moved on by its code, in the guests' slots from `first` on."""
+    m = view(CORE, address)
+    for i in range(len(codes)):
+        streams.copy(m, sources[i], first + i)
+        streams.move(m, first + i, codes[i])
+
+
+@Entry
+def commonest(address: int, node: int, k: int) -> int:
+    """A node's k commonest codes in `m.choices`, and their counts in `m.chances`; how many."""
+    m = view(CORE, address)
+    n_best = 0
+    k = min(k, m.n_codes)
+    for offset in range(nodes.width(m, node)):
+        code, count = nodes.successor(m, node, offset)
+        if count and (n_best < k or count > m.chances[k - 1]):
+            n_best = min(n_best + 1, k)
+            ranking.insert(m, n_best, code, count)
+    return n_best

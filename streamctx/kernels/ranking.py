@@ -1,0 +1,136 @@
+"""The likeliest codes, in `m.choices` with their probabilities in `m.chances`."""
+
+from __future__ import annotations
+
+from streamctx.kernels import levels
+from streamctx.kernels.codes import END_CODE, GAP, UNKNOWN, State
+from streamctx.kernels.jit import inline, outline
+from streamctx.kernels.trie import nodes
+from streamctx.kernels.trie.blocks import GROUP_BITS
+
+
+@outline
+def chance(m: State, code: int) -> float:
+    """From the weights."""
+    total = m.spread
+    for i in range(m.n_levels):
+        table = nodes.table(m, m.path[i])
+        if table[2]:
+            offset = nodes.offset_of(m, m.path[i], code)
+            if offset >= 0:
+                _, count, repeats = nodes.read(table, offset)
+                total += levels.share(m, i, code, count, repeats)
+        elif m.lasts[i] == code:
+            total += levels.mass(m, i)
+    return total
+
+
+@inline
+def insert(m: State, k: int, code: int, probability: float) -> None:
+    """Put a code among the best k, in place of the last."""
+    place = k - 1
+    while place and m.chances[place - 1] < probability:
+        m.chances[place] = m.chances[place - 1]
+        m.choices[place] = m.choices[place - 1]
+        place -= 1
+    m.chances[place] = probability
+    m.choices[place] = code
+
+
+@outline
+def _offer(m: State, k: int, code: int) -> None:
+    for place in range(k):
+        if m.choices[place] == code:
+            return
+    if m.symbols[code].known:
+        probability = chance(m, code)
+        if probability > m.chances[k - 1]:
+            insert(m, k, code, probability)
+
+
+@inline
+def _share(m: State, i: int, table: nodes.Table, offset: int) -> float:
+    """What level i gives a successor, "last" aside. For a peak, the most under it."""
+    _, count, repeats = nodes.read(table, offset)
+    return levels.share(m, i, GAP, count, repeats)
+
+
+@outline
+def _search_wide(m: State, k: int, i: int, reserved: float, part: float) -> float:
+    """Offer each code that gets more from level i than a part of (k-th best - reserved).
+
+    Returns the most that the level can give to a code that was not offered.
+    """
+    table = nodes.table(m, m.path[i])
+    peaks = nodes.peaks(m, m.path[i])
+    n_groups = peaks[2]
+    position = 1
+    most = 0.0
+    while position:  # through the tree of peaks, depth first
+        allowed = part * (m.chances[k - 1] - reserved) * (1 + 1e-12)  # ties need not be offered
+        share = _share(m, i, peaks, position)
+        if share <= allowed:
+            most = max(most, share)
+        elif position < n_groups:
+            position *= 2
+            continue
+        else:
+            first = (position - n_groups) << GROUP_BITS
+            for offset in range(first, first + (1 << GROUP_BITS)):
+                share = _share(m, i, table, offset)
+                if share > allowed:
+                    _offer(m, k, nodes.read(table, offset)[0])
+                else:
+                    most = max(most, share)
+        while position & 1:
+            position >>= 1
+        position += position > 0
+    return most
+
+
+@inline
+def _is_wide(m: State, i: int) -> bool:
+    return nodes.peaks(m, m.path[i])[2] > 0
+
+
+@outline
+def search(m: State, k: int) -> None:
+    """Find the best k from the weights, without scoring every code.
+
+    Narrow levels offer all their codes. The wide ones divide the k-th best probability among them,
+    so a code that none of them offers cannot pass it.
+    """
+    for place in range(k):
+        m.chances[place] = -1.0
+        m.choices[place] = UNKNOWN
+    shallowest = m.n_levels
+    for i in range(m.n_levels - 1, -1, -1):
+        if levels.mass(m, i):
+            _offer(m, k, m.lasts[i])
+            table = nodes.table(m, m.path[i])
+            if _is_wide(m, i):
+                shallowest = i
+            else:
+                for offset in range(table[2]):
+                    code, count, _ = nodes.read(table, offset)
+                    if count:
+                        _offer(m, k, code)
+    for code in range(END_CODE, m.n_codes):  # early codes tend to be common
+        if code >= END_CODE + 2 * k and m.chances[k - 1] >= 0:
+            break
+        _offer(m, k, code)
+    reserved = m.spread
+    for i in range(m.n_levels - 1, shallowest - 1, -1):
+        if _is_wide(m, i):
+            reserved += _search_wide(m, k, i, reserved, 1.0 if i == shallowest else 0.6)
+
+
+@outline
+def scan(m: State, k: int) -> None:
+    """Find the best k, when `m.chances` has every code's probability."""
+    n_best = 0
+    for code in range(END_CODE, m.n_codes):  # the best so far never reach the code being read
+        probability = m.chances[code]
+        if probability and (n_best < k or probability > m.chances[k - 1]):
+            n_best = min(n_best + 1, k)
+            insert(m, n_best, code, probability)

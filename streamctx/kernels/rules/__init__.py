@@ -1,0 +1,1 @@
+"""One file for each way of turning the levels into a prediction."""

@@ -1,0 +1,312 @@
+"""The default predictor's rule: blend every context length, with weights learned from the stream.
+
+From the root down, each level mixes four guesses: its repeats (Kneser-Ney counts beyond the
+first), "seen here at all", "seen here last", and the level above. A guess's mass is its evidence
+times a factor from each of three small tables, whose rows say what kind of level this is.
+
+Over that, each node has a Bayesian gate for "stop here and trust the plain counts", as in context
+tree switching. The blend wins on text, and the gate on noisy sources.
+
+Levels are worked on WIDTH at a time, one in each lane. `tests/twin.py` has the same rule, plainly.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from streamctx.kernels import levels
+from streamctx.kernels.codes import TINY, UNKNOWN, State
+from streamctx.kernels.core import CORE
+from streamctx.kernels.jit import Entry, Layout, inline, lanes, outline, view
+from streamctx.kernels.jit.lanes import (
+    WIDTH,
+    Lanes,
+    floats,
+    larger,
+    load,
+    load_quad,
+    quad,
+    shifted,
+    smaller,
+    store,
+    where,
+)
+from streamctx.kernels.trie import paths
+
+f32 = np.float32
+
+START_FACTORS = (1.0, 0.35, 0.25, 0.9)
+START_RATE = 0.2
+SLOWEST_RATE = 0.004
+RATE_DECAY = 4.0  # 1 / rate**2 grows by twice this for each squared gradient, as in AdaGrad
+LAST_SLOPE = 0.2  # the evidence for "seen last", for each sighting
+NEGLIGIBLE = f32(0.02)  # of the probability: levels that carry less are not trained
+YOUTH = 1 << 17  # symbols, after which one in four trains the factors
+STALE = 4096
+
+STOP_PRIOR = f32(0.05)
+ROOT_STOP_PRIOR = 0.5
+STOP_RETURN = f32(0.0003)  # the share by which a gate goes back to its prior at each visit
+STOP_STRENGTH = f32(2)  # observations' worth of the level above in a stopped estimate
+
+# The tables, one after another. Their rows are chosen by
+#   the context's length (16), its successors (4), and whether it is the deepest (2);
+#   its count (16), its successors (8), and whether it is the deepest (2);
+#   its age (16), whether "last" was right the last three times (8), and whether the level above
+#   has the same last (2).
+LENGTH_ROWS = 128
+COUNT_ROWS = 256
+RECENT_ROWS = 256
+ROWS = LENGTH_ROWS + COUNT_ROWS + RECENT_ROWS
+
+# A node's note. Its mark says whether "last" was right the last three times.
+GATE = np.dtype([("repeats", "f4"), ("stop", "f4")])  # `stop` is the gate less STOP_PRIOR
+
+# For each level that has counts, what one part of the step leaves for the next.
+STAGES = {
+    "length_rows": "i4",
+    "count_rows": "i4",
+    "recent_rows": "i4",
+    "per_repeat": "f4",  # shares of the level: for each repeat,
+    "per_seen": "f4",  # for each successor,
+    "to_last": "f4",  # for the last one,
+    "passed": "f4",  # and for the level above
+    "own": "f4",  # what the first three give the symbol
+    "going": "f4",  # the chance of passing its gate
+    "per_count": "f4",  # the chance of stopping, over the counts that it then trusts
+    "above": "f4",  # the symbol's blended probability at the level above
+    "stopped": "f4",  # its probability by way of stopping here
+    "gated": "f4",  # and by way of stopping here or further down
+}
+BLEND = Layout(
+    "Blend",
+    CORE,
+    notes=GATE,
+    factors="f4",
+    rates="f4",
+    slowest=float,
+    n_stages=int,
+    blended=float,
+    **STAGES,
+)
+
+# Choosing the factors
+
+
+@inline
+def _doublings(values: Lanes, fraction_bits: int) -> Lanes:
+    """About the binary logarithm, in steps of 2**-fraction_bits."""
+    return (lanes.float_bits(values) >> (23 - fraction_bits)) - (127 << fraction_bits)
+
+
+@inline
+def _clipped(values: Lanes, most: int) -> Lanes:
+    return smaller(larger(values, 0), most)
+
+
+@inline
+def _length_row(shortest: Lanes, distinct: Lanes) -> Lanes:
+    beyond_eight = larger(_doublings(floats(shortest), 1) - 5, 0)
+    length = _clipped(smaller(shortest, 8) + beyond_eight, 15)
+    return length * 8 + (smaller(distinct, 4) - 1) * 2
+
+
+@inline
+def _count_row(total: Lanes, distinct: Lanes) -> Lanes:
+    doublings = _clipped(_doublings(total * 2.83, 0), 15)
+    beyond_four = larger(_doublings(floats(distinct - 1), 0) - 1, 0)
+    many = smaller(smaller(distinct, 4) + beyond_four, 8)
+    return doublings * 16 + (many - 1) * 2 + LENGTH_ROWS
+
+
+@inline
+def _recent_row(m: State, i: int) -> Lanes:
+    now = m.n_seen + STALE * (m.length < m.reach)
+    age = (lanes.ints(now) - load(m.stamps, i)) & 0x7FFFFFFF
+    doublings = _clipped((_doublings(floats(age) * 2, 0) * 3) >> 2, 15)
+    lasts = load(m.lasts, i)
+    agrees = shifted(lasts, 1, m.lasts[i - 1] if i else UNKNOWN) == lasts
+    return doublings * 16 + (load(m.marks, i) & 7) * 2 + agrees + (LENGTH_ROWS + COUNT_ROWS)
+
+
+@inline
+def _factors(m: State, i: int, total: Lanes, distinct: Lanes) -> Lanes:
+    """For the levels from i on."""
+    shortest = shifted(load(m.depths, i), 1, m.depths[i - 1] if i else -1) + 1
+    is_deepest = lanes.lane_numbers() == m.n_stages - 1 - i
+    length_rows = _length_row(shortest, distinct) + is_deepest
+    count_rows = _count_row(total, distinct) + is_deepest
+    recent_rows = _recent_row(m, i)
+    store(m.length_rows, i, length_rows)
+    store(m.count_rows, i, count_rows)
+    store(m.recent_rows, i, recent_rows)
+    product = lanes.gather_quads(m.factors, length_rows) * lanes.gather_quads(m.factors, count_rows)
+    return product * lanes.gather_quads(m.factors, recent_rows)
+
+
+# Predicting
+
+
+@inline
+def _mix_lanes(m: State, i: int, code: int) -> None:
+    """Lanes past the last level are made to pass everything through."""
+    fade = f32(1 / m.unit)
+    is_level = lanes.lane_numbers() < m.n_stages - i
+    total = load(m.totals, i) * fade
+    distinct = larger(load(m.distincts, i), 1)
+    seen = floats(distinct)
+    repeats, stop = lanes.load_pairs(m.notes, i)
+    per_repeat, per_seen, to_last, passed = lanes.transposed(_factors(m, i, total, distinct))
+    per_repeat = per_repeat * fade
+    to_last = to_last * ((repeats * fade + seen) * LAST_SLOPE + 1)
+    passed = passed * (seen + 1)
+    scale = floats(1) / (per_repeat * repeats + per_seen * seen + (to_last + passed))
+    store(m.per_repeat, i, per_repeat * scale)
+    store(m.per_seen, i, per_seen * scale)
+    store(m.to_last, i, to_last * scale)
+    store(m.passed, i, where(is_level, passed * scale, 1))
+
+    own = per_repeat * load(m.repeats, i) + per_seen * (load(m.counts, i) > 0)
+    own = own + to_last * (load(m.lasts, i) == code)
+    store(m.own, i, where(is_level, own * scale + TINY, 0))  # an underflow would spread as NaN
+    stop = where(is_level, stop + STOP_PRIOR, 0)
+    store(m.going, i, floats(1) - stop)
+    store(m.per_count, i, where(is_level, stop / (total + STOP_STRENGTH), 0))
+
+
+@inline
+def mix(m: State, slot: int, code: int) -> None:
+    """Work out each level's shares, and what they give to the code that was looked up."""
+    m.n_stages = paths.n_counting(m)
+    for i in range(0, m.n_stages, WIDTH):
+        _mix_lanes(m, i, code)
+
+
+@inline
+def _chained_down(own: Lanes, passed: Lanes, first: float) -> Lanes:
+    """p[i] = own[i] + passed[i] * p[i - 1], from p[-1] = first, in three doubling strides."""
+    own = own + passed * shifted(own, 1, 0)
+    passed = passed * shifted(passed, 1, 1)
+    own = own + passed * shifted(own, 2, 0)
+    passed = passed * shifted(passed, 2, 1)
+    own = own + passed * shifted(own, 4, 0)
+    passed = passed * shifted(passed, 4, 1)
+    return own + passed * first
+
+
+@inline
+def _chained_up(own: Lanes, passed: Lanes, last: float) -> Lanes:
+    """The same from the other end."""
+    return lanes.reversed_lanes(
+        _chained_down(lanes.reversed_lanes(own), lanes.reversed_lanes(passed), last)
+    )
+
+
+@inline
+def probability(m: State, code: int) -> float:
+    """After `mix`."""
+    fade = f32(1 / m.unit)
+    p = f32(levels.base(m, code))
+    for i in range(0, m.n_stages, WIDTH):
+        blended = _chained_down(load(m.own, i), load(m.passed, i), p)
+        above = shifted(blended, 1, p)
+        count = where(lanes.lane_numbers() < m.n_stages - i, load(m.counts, i) * fade, 0)
+        store(m.above, i, above)
+        store(m.stopped, i, load(m.per_count, i) * (count + above * STOP_STRENGTH))
+        p = lanes.lane(blended, WIDTH - 1)
+    m.blended = p
+    for i in range((m.n_stages - 1) & -WIDTH, -1, -WIDTH):
+        gated = _chained_up(load(m.stopped, i), load(m.going, i), p)
+        store(m.gated, i, gated)
+        p = lanes.lane(gated, 0)
+    return np.float64(p)
+
+
+@inline
+def fill_weights(m: State) -> None:
+    """After `mix`: the same blend, as weights that serve for every symbol at once."""
+    fade = 1 / m.unit
+    going = 1.0
+    for i in range(m.n_stages):
+        m.weights[i].count = going * m.per_count[i]
+        going *= m.going[i]
+    for i in range(m.n_stages - 1, -1, -1):  # `going` is now the weight of level i's blend
+        weight = m.weights[i]
+        weight.repeat = going * m.per_repeat[i]
+        weight.seen = going * m.per_seen[i]
+        weight.last = going * m.to_last[i]
+        going = going * m.passed[i] + (weight.count * STOP_STRENGTH + TINY)
+        weight.count *= fade
+    levels.leave_to_base(m, going)
+
+
+# Learning
+
+
+@inline
+def _descend(m: State, row: int, gradient: Lanes) -> None:
+    """A step on the factors' logarithms. The rates have a floor, so that they keep adapting."""
+    rate = load_quad(m.rates, 4 * row)
+    step = gradient * rate
+    factors = load_quad(m.factors, 4 * row) * (step * step * 0.5 + step + 1)
+    store(m.factors, 4 * row, smaller(larger(factors, 1e-4), 1e4))
+    store(m.rates, 4 * row, larger(rate - rate * (step * step) * RATE_DECAY, m.slowest))
+
+
+@outline
+def _train_factors(m: State, code: int) -> None:
+    influence = f32(1) / f32(m.blended)
+    for i in range(m.n_stages - 1, -1, -1):
+        whole = m.own[i] + m.passed[i] * m.above[i]
+        if influence * whole < NEGLIGIBLE:
+            break
+        guesses = quad(m.repeats[i], m.counts[i] > 0, m.lasts[i] == code, m.above[i])
+        surplus = guesses - quad(m.notes[i].repeats, m.distincts[i], 1, 1) * whole
+        shares = quad(m.per_repeat[i], m.per_seen[i], m.to_last[i], m.passed[i])
+        gradient = shares * surplus * influence
+        _descend(m, m.length_rows[i], gradient)
+        _descend(m, m.count_rows[i], gradient)
+        _descend(m, m.recent_rows[i], gradient)
+        influence *= m.passed[i]
+
+
+@inline
+def _move_gates(m: State, code: int) -> None:
+    for i in range(0, m.n_stages, WIDTH):
+        is_level = lanes.lane_numbers() < m.n_stages - i
+        repeats, stop = lanes.load_pairs(m.notes, i)
+        posterior = load(m.stopped, i) / load(m.gated, i)
+        moved = (posterior - STOP_PRIOR) * (f32(1) - STOP_RETURN)
+        lanes.store_pairs(m.notes, i, repeats, where(is_level, moved, stop))
+        marks = load(m.marks, i)
+        streaks = (marks * 2 + (load(m.lasts, i) == code)) & 7
+        store(m.marks, i, where(is_level, streaks, marks))
+
+
+@inline
+def learn(m: State, code: int) -> None:
+    """After `probability`."""
+    _move_gates(m, code)
+    # One step in four, chosen by the golden ratio so as to match no period of the source.
+    if m.n_seen < YOUTH or (m.n_seen * 0x9E3779B1) & 0xC0000000 == 0:
+        _train_factors(m, code)
+
+
+@Entry
+def predict(address: int, slot: int, code: int) -> float:
+    m = view(BLEND, address)
+    mix(m, slot, code)
+    return probability(m, code)
+
+
+@Entry
+def weigh(address: int, slot: int) -> None:
+    m = view(BLEND, address)
+    mix(m, slot, UNKNOWN)
+    fill_weights(m)
+    m.n_levels = m.n_stages
+
+
+@Entry
+def adapt(address: int, slot: int, code: int) -> None:
+    learn(view(BLEND, address), code)
