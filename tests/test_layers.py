@@ -32,8 +32,9 @@ MODULES = {
     )
     for path in PACKAGE.rglob("*.py")
 }
-# river's and named tuples' own interfaces begin with an underscore.
+# Parts of other libraries' interfaces that begin with an underscore.
 NOT_PRIVATE = {"_get_params", "_raw_memory_usage", "_replace", "_asdict", "_fields", "_make"}
+NOT_PRIVATE |= {"_exit", "_getframe", "_ALL_BROKERS_DOWN"}
 
 
 def imported(tree):
@@ -65,9 +66,8 @@ def test_imports_point_down():
 
 
 def test_imports_form_no_circle():
-    graphlib.TopologicalSorter(
-        {name: our_modules(tree) for name, tree in MODULES.items()}
-    ).prepare()
+    graph = {name: our_modules(tree) for name, tree in MODULES.items()}
+    assert set(graphlib.TopologicalSorter(graph).static_order()) == set(MODULES)
 
 
 def test_no_module_touches_anothers_private_names():
@@ -86,7 +86,7 @@ def test_no_module_touches_anothers_private_names():
         names = [ast.unparse(node) for node in others if node.attr not in own]
         names += [name for name in imported(tree) if is_private(name.rpartition(".")[2])]
         if not module.startswith("streamctx.kernels.jit"):
-            trespasses += [(module, name) for name in names if not name.startswith("sys.")]
+            trespasses += [(module, name) for name in names]
     assert not trespasses
 
 

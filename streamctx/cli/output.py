@@ -130,18 +130,14 @@ def total_size(paths: Sequence[str]) -> int | None:
 @contextlib.contextmanager
 def compile_notice() -> Iterator[None]:
     """Say so, once, if numba finds nothing in its cache."""
-    from numba.core import event
+    from streamctx.kernels.jit.compiling import on_compiling
 
     said = mmap.mmap(-1, 1)  # one byte, which forked workers share
 
-    class Notice(event.Listener):
-        def on_start(self, _: Any) -> None:
-            if not said[0]:
-                said[0] = 1
-                note("Compiling for this machine. That takes some seconds, the first time only.")
+    def say() -> None:
+        if not said[0]:
+            said[0] = 1
+            note("Compiling for this machine. That takes some seconds, the first time only.")
 
-        def on_end(self, _: Any) -> None:
-            pass
-
-    with event.install_listener("numba:compile", Notice()):
+    with on_compiling(say):
         yield

@@ -136,7 +136,7 @@ class Streams(Keys):
             self.settle(slot)
 
     def evict(self, n_bytes: int) -> int:
-        """Close the longest idle, and say how many. They keep their slots until `settle_evicted`."""
+        """Close the longest idle, and say how many. `settle_evicted` frees their slots."""
         slots = np.empty(n_bytes // OVERHEAD + 1, np.int32)
         n_closed = streams.close_idlest(self._store.address, n_bytes, slots)
         self._evicted.append(slots[:n_closed])

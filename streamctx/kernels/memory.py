@@ -22,7 +22,7 @@ def allocate(length: int, dtype: Any) -> np.ndarray:
 
 
 class Room:
-    """The bytes of one array. Address space is taken in doublings, and memory only as it is used."""
+    """The bytes of one array. Address space is taken in doublings, and memory only as used."""
 
     def __init__(self, array: np.ndarray) -> None:
         self._bytes: Any = array.view(np.uint8)

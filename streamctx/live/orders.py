@@ -76,7 +76,7 @@ def carry_out(detector: SurpriseDetector, accept: list[int], keep: list[int]) ->
 
 
 def _write(path: Path, value: Any) -> None:
-    write_atomically(path, [values.pack(value)[0]])
+    write_atomically(path, lambda file: file.write(values.pack(value)[0]))
 
 
 def _read(path: Path) -> Any:

@@ -18,7 +18,7 @@ class Blend(Rule):
     counts_repeats = True
     note_ranges = {  # noqa: RUF012
         "repeats": (0, rows.LARGEST_COUNT),
-        "stop": (-blend.STOP_PRIOR, 1 - blend.STOP_PRIOR),
+        "stop": (float(-blend.STOP_PRIOR), float(1 - blend.STOP_PRIOR)),
     }
 
     def __init__(self, depth: int) -> None:

@@ -1,4 +1,4 @@
-"""Tell a `str` that is a context of characters from one that is a word, or a field of the user's."""
+"""Tell a `str` that is a context of characters from a word, or a field of the user's own."""
 
 from __future__ import annotations
 

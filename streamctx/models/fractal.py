@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from streamctx.kernels.codes import END_CODE, UNKNOWN
 from streamctx.kernels.trie import arrays
 from streamctx.models.base import Model
 from streamctx.models.codebook import book
+from streamctx.models.codebook.book import Centroid
 from streamctx.models.codebook.rule import CodebookRule
 from streamctx.symbols import Symbol
 
@@ -22,14 +23,6 @@ if TYPE_CHECKING:
 
 MAX_CONTEXTS = 100_000
 MAX_BATCH = 1_000_000
-
-
-class Centroid(NamedTuple):
-    """One of a fractal machine's contexts."""
-
-    point: tuple[float, ...]
-    suffix: tuple[Symbol, ...]  # the longest that most of its latest contexts end with
-    counts: dict[Symbol, float]  # of the symbols that followed, commonest first
 
 
 class FractalMachine(Model):

@@ -111,7 +111,7 @@ class Pruned(Rule):
 
     @contextlib.contextmanager
     def sampling(self, engine: Engine) -> Iterator[None]:
-        """A small sample's pruning is put off until it is needed, so that many in a row cost one."""
+        """A small sample's pruning waits until it is needed, so that many in a row cost one."""
         n_before = self.store.n_seen
         self._is_deferring = self._criterion.name != "prequential"
         engine.budget.schedule()

@@ -52,7 +52,7 @@ def contrast(a: Any, b: Any) -> list[Change]:
                 f"contrast needs models that count every context, not a {type(model).__name__}. "
                 "Use a Predictor, ContextTree, ContextTreeWeighting or MarkovChain."
             )
-    samples = [model.champions().counts for model in (a, b)]
+    samples = [model.counts() for model in (a, b)]
     if not all(counts.n for counts in samples):
         raise ValueError("contrast needs two samples, but one model has learned no symbols.")
     depths = [model.order if hasattr(model, "order") else model.max_depth for model in (a, b)]

@@ -15,7 +15,7 @@ from typing import BinaryIO
 _ABANDONED_AFTER = 3600  # seconds
 
 
-def write_atomically(path: str | os.PathLike[str], write: Callable[[BinaryIO], None]) -> None:
+def write_atomically(path: str | os.PathLike[str], write: Callable[[BinaryIO], object]) -> None:
     target = Path(os.path.realpath(path))  # a link goes on pointing at the new file
     draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
     try:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
@@ -116,6 +117,19 @@ def plainly(step: Any) -> Callable[..., Any]:
 def primitive(twin: Callable[..., Any], has_constants: bool = False) -> Callable[[Any], Any]:
     """Define an operation by the code that it generates, and by its plain twin."""
     return (lambda definition: twin) if IS_PLAIN else intrinsic(prefer_literal=has_constants)
+
+
+def on_compiling(notify: Callable[[], None]) -> contextlib.AbstractContextManager[Any]:
+    """Within this, `notify` is called whenever something is not in the cache."""
+
+    class Listener(event.Listener):
+        def on_start(self, _: Any) -> None:
+            notify()
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    return event.install_listener("numba:compile", Listener())
 
 
 class Entry:

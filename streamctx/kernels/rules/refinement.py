@@ -292,7 +292,7 @@ def _train(m: State, index: int, leaf: int, rate: float) -> None:
         chance = f32((counter >> 4) if counter else 2048)
         experience = counter & 15
         chance += (target - chance) * _COUNTER_RATES[np.uint64(experience)]
-        counters[bucket + place] = (int(chance + f32(0.5)) << 4) | min(experience + 1, 15)
+        counters[bucket + place] = (int(chance + f32(0.5)) << 4) | (experience + (experience < 15))
 
 
 @inline

@@ -210,7 +210,7 @@ def write_notes(store: State, numbers: np.ndarray, notes: np.ndarray) -> None:
 
 
 def shift_leaf_stamps(store: State, distance: int) -> None:
-    """Under fading a leaf's count follows from its age, which a jump of `n_seen` must not change."""
+    """Under fading a leaf's count follows from its age, which a merge must not change."""
     store.leaves["stamp"][: tops(store)[slots.LEAVES]] += np.int64(distance).astype(np.int32)
 
 

@@ -20,7 +20,7 @@ from streamctx.kernels.trie.records import (
 )
 
 Table = tuple[Any, int, int]  # a column, the table's first place in it, and its width
-NO_REPEATS = np.float32(0)
+NO_REPEATS: Any = np.float32(0)
 
 
 @inline

@@ -133,6 +133,12 @@ TRIE = Layout(
 
 
 @inline
+def _signed(value: int) -> int:
+    """A step's arguments are int64. Shifts of unsigned fields would stay unsigned."""
+    return value
+
+
+@inline
 def is_leaf(number: int) -> int:
     return number & 1
 
@@ -155,7 +161,7 @@ def bits_of(node: Record) -> int:
 
 @inline
 def last_of(node: Record) -> int:
-    return np.int64(node.head) >> _BITS_WIDTH
+    return _signed(node.head) >> _BITS_WIDTH
 
 
 @inline
@@ -165,7 +171,7 @@ def set_head(node: Record, last: int, bits: int) -> None:
 
 @inline
 def mark_of(node: Record) -> int:
-    return np.int64(node.flags) >> _MARK_SHIFT
+    return _signed(node.flags) >> _MARK_SHIFT
 
 
 @inline
@@ -181,7 +187,7 @@ def pack_leaf(code: int, mark: int, depth: int, is_counted: int) -> int:
 @inline
 def unpack_leaf(leaf: Record) -> tuple[int, int, int, int]:
     """The arguments of `pack_leaf`."""
-    packed = np.int64(leaf.packed)
+    packed = _signed(leaf.packed)
     return packed >> 12, (packed >> 7) & MOST_MARK, (packed >> 1) & MOST_LEAF_DEPTH, packed & 1
 
 

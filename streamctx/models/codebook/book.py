@@ -15,6 +15,7 @@ from streamctx.kernels.codes import FIRST_CODE, NEVER, State
 from streamctx.kernels.jit import plainly
 from streamctx.kernels.trie import arrays, nodes, rows
 from streamctx.snapshot import require
+from streamctx.symbols import Symbol
 
 _CELL_LIMITS = dict.fromkeys(CELL.names or (), 1e30) | {"turn": EXAMPLES - 1, "moved": 1}
 
@@ -26,6 +27,14 @@ def reach(contraction: float) -> int:
 
 def dimensions(n_symbols: int) -> int:
     return max(n_symbols - 1, 1).bit_length()
+
+
+class Centroid(NamedTuple):
+    """One of a fractal machine's contexts."""
+
+    point: tuple[float, ...]
+    suffix: tuple[Symbol, ...]  # the longest that most of its latest contexts end with
+    counts: dict[Symbol, float]  # of the symbols that followed, commonest first
 
 
 class Plan(NamedTuple):

@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from streamctx import plotting, text
-
-if TYPE_CHECKING:
-    from streamctx.models.fractal import Centroid
+from streamctx.models.codebook.book import Centroid
 
 LABELS = 16  # on the most used centroids
 LABEL_SYMBOLS, LABEL_LENGTH = 6, 24

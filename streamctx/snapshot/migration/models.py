@@ -139,6 +139,8 @@ def _streams(state: dict[str, Any]) -> dict[str, Any]:
 def _rule(kind: str, state: dict[str, Any]) -> dict[str, Any]:
     if kind == "ContextTree":
         return state | {
-            "trail": (state["trail"].view("<i4").reshape(-1, 2) * np.int32([2, 1])).ravel()
+            "trail": (
+                state["trail"].view("<i4").reshape(-1, 2) * np.array([2, 1], np.int32)
+            ).ravel()
         }
     return state
