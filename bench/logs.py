@@ -15,7 +15,7 @@ import streamctx as sc
 from bench import common
 from streamctx.cli import main as streamctx
 
-REPEATS = 10  # of each log, for the timings
+REPEATS = 25  # of each log, for the timings
 
 
 def grouping_accuracy(groups: Sequence[Any], labels: Sequence[Any]) -> float:

@@ -35,6 +35,7 @@ def parsed(text, **options):
         ("read /var/a.txt", "read notes.txt", "read *"),
         ("from 10.0.0.1:80 to [fe80::ab:cd]", "from example.com to [a@b.org]", "from * to [*]"),
         ("commit deadbeef", "commit 0a1b2c3d", "commit *"),
+        ("hit key=aef", "hit key=a1f", "hit key=*"),
         ("ids [1, 2, 3]", "ids [4]", "ids [*]"),
         ("peer 10.0.0.1 (a.com) left", "peer 10.0.0.2 () left", "peer * left"),
         ("api [req-1 - -] done", "api [-] done", "api [*] done"),

@@ -30,7 +30,11 @@ SETTINGS: dict[str, tuple[type, str, str]] = {
     "alphabet": (str, "SYMBOLS", "allow only these: ACGT for characters, or else a,b,c"),
     "effort": (str, "LEVEL", "predictor: normal, or high for records, tables and signals"),
     "order": (int, "N", "markov: the length of its contexts"),
-    "criterion": (str, "NAME", "tree: bic, mdl, kt, smc, prequential, context or psa"),
+    "criterion": (
+        str,
+        "NAME",
+        "tree: loo (default), bic, aic, mdl, kt, smc, prequential, context, psa",
+    ),
     "alpha": (float, "X", "tree: take the champion at this penalty"),
     "n_contexts": (int, "N", "tree, fractal: the number of contexts"),
     "cost": (str, "NAME", "tree: what a leaf costs, leaves or df"),

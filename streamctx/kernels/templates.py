@@ -58,7 +58,7 @@ _WORDS = {
 }
 _LONGEST = 12  # letters of a word that are compared, at five bits each
 _SLOTS = 1021
-_SHORTEST_HASH = 7  # letters from a to f that are taken for a number
+_SHORTEST_HASH = 6  # letters from a to f that are taken for a number
 _NEWLINE, _SPACE, _STAR, _EQUALS, _BRACKET, _BAR, _COMMA, _DASH = b"\n *=[|,-"
 _ZERO, _FIVE, _QUOTE, _POINT, _UNDERSCORE, _D, _E, _I = b'05"._dei'
 
@@ -191,7 +191,7 @@ def _scan_line(data: np.ndarray, at: int, out: np.ndarray, first: int) -> tuple[
         else:
             varies = (
                 role == _VALUE
-                or (not kinds & (_NOT_HEX | _DOT) and at - start >= _SHORTEST_HASH)
+                or (not kinds & (_NOT_HEX | _DOT) and _is_hash(data, start, at))
                 or (kinds & _DOT != 0 and _is_address(data, start, at))
                 or (before != _PLAIN and _is_named(data, last_stop, start, at, before))
                 or (at == start + 1 and data[start] == _DASH and _is_amid_values(data, start, star))
@@ -262,6 +262,12 @@ def _role(data: np.ndarray, start: int, stop: int) -> int:
 def _is_server_error(data: np.ndarray, start: int, stop: int) -> bool:
     """500 to 509, the one kind of number that says what happened."""
     return stop - start == 3 and data[start] == _FIVE and data[start + 1] == _ZERO
+
+
+@inline
+def _is_hash(data: np.ndarray, start: int, stop: int) -> bool:
+    """Whether letters from a to f are a number that happens to have no digit."""
+    return stop - start >= _SHORTEST_HASH or (start > 0 and data[start - 1] == _EQUALS)
 
 
 @inline
