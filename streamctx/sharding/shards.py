@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from streamctx import sequences
+from streamctx.engine.engine import MAX_DEPTH
 from streamctx.events import Batch, Notes, Reader
-from streamctx.models.learner import MAX_DEPTH
 from streamctx.session import Session
 from streamctx.symbols import START, Symbol
 from streamctx.tally import Tally, stable_hash
