@@ -47,7 +47,7 @@ def contrast(a: Any, b: Any) -> list[Change]:
     ('pay', 'refund')
     """
     for model in a, b:
-        if not hasattr(model, "champions"):
+        if not hasattr(model, "counts"):
             raise TypeError(
                 f"contrast needs models that count every context, not a {type(model).__name__}. "
                 "Use a Predictor, ContextTree, ContextTreeWeighting or MarkovChain."

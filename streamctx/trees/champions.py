@@ -84,7 +84,7 @@ class Champions:
     def held_out_gains(self) -> np.ndarray:
         """The nats that each champion saves over the root, by leave-one-out."""
         inside = self.ranks < len(self)
-        rows, n_codes = survey.subtree(self.rows, inside), len(self.counts.known)
+        rows, n_codes = survey.subtree(self.rows, inside), self.counts.n_codes
         keys, counts = self.counts.table(rows)
         starts = np.append(0, np.cumsum(rows["distinct"]))
         base = 1 / max(self.counts.n_symbols, 1)

@@ -74,7 +74,7 @@ class _Source:
 
     def __init__(self, posterior: Posterior, shape: Shape) -> None:
         counts = posterior.counts
-        n_codes, width = len(counts.known), counts.n_symbols
+        n_codes, width = counts.n_codes, counts.n_symbols
         letter_of = np.where(counts.known, np.cumsum(counts.known) - 1, -1)
         letter_of[START_CODE] = letter_of[END_CODE]
         seen = np.flatnonzero(shape.rows != UNSEEN)

@@ -86,7 +86,7 @@ class JointTree:
         for side, numbers, own in zip(self._sides, self._numbers, rows):
             seen = np.flatnonzero(own != UNSEEN)
             keys, counts = side.counts.table(side.rows[own[seen]])
-            places, codes = np.divmod(keys, len(side.counts.known))
+            places, codes = np.divmod(keys, side.counts.n_codes)
             yield seen[places] * len(self.names) + numbers[codes], counts
 
     def _branches(self, rows: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:

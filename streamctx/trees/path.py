@@ -34,8 +34,7 @@ class ChampionPath(Sequence[Tree]):
     """
 
     def __init__(self, counts: Counts, cost: Cost, alpha_in_use: float | None = None) -> None:
-        self.counts = counts.frozen()
-        self._champions = Champions(self.counts, cost)
+        self._champions = Champions(counts.frozen(), cost)
         self._alpha_in_use = alpha_in_use
         self.sizes = self._champions.sizes()
         self.log_likelihoods = self._champions.log_likelihoods()

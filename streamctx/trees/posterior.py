@@ -141,7 +141,7 @@ class Posterior:
 
     def _children(self, inner: np.ndarray, length: int) -> tuple[np.ndarray, ...]:
         """`Lengthener.children`, and also those that never occurred."""
-        n_codes = len(self.counts.known)
+        n_codes = self.counts.n_codes
         places, codes, seen = self._trie.children(inner, length)
         shown = (codes != START_CODE) | (self.rows["total"][seen] > 1)  # not one opening alone
         seen_keys = (places * n_codes + codes)[shown]

@@ -65,7 +65,7 @@ class Nodes:
     """A shape with its own copy of its counts and of the symbols' names. Node 0 is the root."""
 
     def __init__(self, counts: Counts, rows: np.ndarray, shape: Shape) -> None:
-        n_codes = len(counts.known)
+        n_codes = counts.n_codes
         self.vocabulary = counts.vocabulary.frozen()
         self._shape = shape
         self._n_branches = len(counts.branch_codes)
