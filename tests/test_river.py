@@ -2,6 +2,7 @@ import copy
 import json
 import math
 import pickle
+import random
 import subprocess
 import sys
 from pathlib import Path
@@ -94,9 +95,12 @@ def test_history_in_front_changes_no_prediction(make):
 def test_wrapped_models_stay_near_the_bare_one(make):
     losses = with_river.wrapped_losses(make, n=2000)
     bare = losses.pop("Bare model")
+    # Six copies of each sample are proof of the longest context, to an exact posterior and to a
+    # criterion that leaves one sample out.
     if isinstance(make(), sc.ContextTreeWeighting):
-        # Six copies of each sample are, to an exact posterior, proof of the longest context.
         assert losses.pop("LeveragingBaggingClassifier") < bare + 0.75
+    elif getattr(make(), "criterion", None) == sc.ContextTree().criterion:
+        assert losses.pop("LeveragingBaggingClassifier") < bare + 1.5
     assert {name: loss for name, loss in losses.items() if loss > bare + 0.25} == {}
 
 
@@ -128,6 +132,30 @@ def test_other_wrappers_are_refused_or_allowed():
     anomaly.QuantileFilter(detector, 0.9, False).learn_one({"symbol": "a"})
     ensemble.VotingClassifier(members).learn_one({}, "a")
     assert [model.n_seen for model in (detector.model, *members)] == [1, 1, 1]
+
+
+def test_history_is_deep_enough_for_high_effort():
+    rng = random.Random(0)
+    column = [rng.randrange(8) for _ in range(100)]
+    symbols = [rng.randrange(8) if n % 2 else column[n % 100] for n in range(5000)]
+    pairs = [({}, symbol) for symbol in symbols]
+    bare = with_river.late_loss(sc.Predictor(effort="high"), pairs)
+    assert with_river.late_loss(sc.History() | sc.Predictor(effort="high"), pairs) < bare + 0.03
+    assert (
+        with_river.late_loss(sc.Predictor(effort="high"), list(sc.with_context(pairs)))
+        < bare + 0.03
+    )
+    assert with_river.late_loss(sc.History(32) | sc.Predictor(effort="high"), pairs) > bare + 0.3
+
+
+def test_a_users_own_context_field_is_refused_or_right():
+    pairs = [({"context": "checkout"}, word) for word in ["cart", "pay", "ship"] * 100]
+    try:
+        accuracy = evaluate.progressive_val_score(pairs, sc.Predictor(), metrics.Accuracy())
+    except (TypeError, ValueError) as error:
+        assert "context" in str(error)
+    else:
+        assert accuracy.get() > 0.9
 
 
 def test_a_model_under_active_learning_is_refused_or_right():

@@ -87,7 +87,7 @@ def _take(clock: Any, event: Any) -> None:
         return
     # A time that is merely late is nothing to report.
     if clock.n_agreeing and not -ABSURD * leap <= clock.doubted - clock.now <= 0:
-        event.flags |= REFUTES
+        event.signs |= REFUTES
         event.jump = clock.doubted
     clock.n_agreeing = 0
     gap = abs(time - clock.last)

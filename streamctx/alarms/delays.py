@@ -88,8 +88,8 @@ def _time(
             continue
         timer = timers[event.signature]
         if timer.slow:
-            event.flags |= _judge(timer, event.delay - grain, share)
-        if learns and timer.evidence < SUSPECT and not event.flags & IS_FAR_TOO_SLOW:
+            event.signs |= _judge(timer, event.delay - grain, share)
+        if learns and timer.evidence < SUSPECT and not event.signs & IS_FAR_TOO_SLOW:
             step = int(min(STEPS * math.log2(max(event.delay / SHORTEST, 1.0)), BINS - 1))
             for row in event.signature, event.previous:
                 counts[row, step] += 1

@@ -128,7 +128,7 @@ class Judge:
         tallies, names = self.tallies.rows, self._signatures.symbols
         if flags & (marks.OPENS | marks.JOINS):
             tallies[slot] = 0
-            block.events["flags"][index] = flags & ~marks.OPENS
+            block.events["signs"][index] = flags & ~marks.OPENS
         if flags & marks.JOINS:
             tallies["is_partial"][slot] = 1
             self._model.update(None, key, learn=False)

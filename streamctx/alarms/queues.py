@@ -28,7 +28,7 @@ LATE, IDLE, EVICTED = range(3)  # why a stream is in `departures`; only LATE lea
 
 STREAM = records.record(
     status="i4",
-    size="i4",
+    n_bytes="i4",
     previous="i4",
     older="i4",
     newer="i4",
@@ -101,7 +101,7 @@ def follow(
                     _depart(totals, rows, heap, departures, index, slot, EVICTED, event.clock)
             _drop(totals, rows, heap, freed, slot)
         if totals.n_departures > n_before:
-            event.flags |= FOLLOWS_TIMEOUTS
+            event.signs |= FOLLOWS_TIMEOUTS
     return totals.n_departures
 
 
@@ -109,14 +109,14 @@ def follow(
 def _arrive(totals: Any, rows: np.ndarray, event: Any, is_midway: bool) -> None:
     stream = rows[event.slot]
     if stream.status == FREE:
-        totals.room -= stream.size
-        event.flags |= (OPENS | JOINS) if is_midway else OPENS
+        totals.room -= stream.n_bytes
+        event.signs |= (OPENS | JOINS) if is_midway else OPENS
         event.previous = UNTRACKED if is_midway else START_ID
         event.delay = math.nan
         stream.deadline = math.inf
     elif stream.status == ASLEEP:
         _unlink(rows, event.slot)
-        event.flags |= JOINS
+        event.signs |= JOINS
         event.previous = UNTRACKED
         event.delay = math.nan
     else:
@@ -218,7 +218,7 @@ def _remove(totals: Any, rows: np.ndarray, heap: np.ndarray, slot: int) -> None:
     _set_deadline(totals, rows, heap, slot, math.inf)
     _unlink(rows, slot)
     rows[slot].status = FREE
-    totals.room += rows[slot].size
+    totals.room += rows[slot].n_bytes
 
 
 @inline

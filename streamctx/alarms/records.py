@@ -11,7 +11,10 @@ from streamctx.snapshot import require
 
 
 def record(**fields: Any) -> np.dtype[Any]:
-    """A dtype whose fields read as attributes, in kernels and in Python alike."""
+    """A dtype whose fields read as attributes, in kernels and in Python alike.
+
+    No field may share a name with an attribute of numpy's scalars, such as `size` or `flags`.
+    """
     return np.dtype((np.record, list(fields.items())), align=True)
 
 

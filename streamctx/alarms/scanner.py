@@ -174,7 +174,7 @@ class Scanner:
             self.incidents.resolve(block.first + done)
             yield from self._changes(block)
             event = events[done]
-            if event["flags"] & marks.REFUTES:
+            if event["signs"] & marks.REFUTES:
                 yield WildTime(block.offset + done, float(event["jump"]))
             while waiting and waiting[0][0] == done:
                 place = block.offset + done, block.first + done, event["clock"]

@@ -220,16 +220,16 @@ def _count(
             if totals.has_forgotten:  # it may have come before
                 rows[totals.next_row].visits = before.visits - 1
             elif before.visits > SETTLED * max(before.n_successors, 1):
-                event.flags |= IS_FIRST
+                event.signs |= IS_FIRST
             before.n_successors += 1
         event.signature = index[place]
         row = rows[event.signature]
         _weigh(totals, row, before.visits - row.visits - 1, learns)
         row.visits = before.visits
         if row.is_surging:
-            event.flags |= SURGES
+            event.signs |= SURGES
         if row.is_watched:
-            event.flags |= IS_WATCHED
+            event.signs |= IS_WATCHED
 
 
 @inline

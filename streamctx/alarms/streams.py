@@ -55,7 +55,7 @@ class Streams:
 
     def _reserve(self, n_slots: int) -> None:
         self.rows = records.grown(self.rows, n_slots)
-        self._sizes = self.rows["size"]
+        self._sizes = self.rows["n_bytes"]
         self._heap = records.grown(self._heap, n_slots)
         self._departures = np.empty(2 * (n_slots + LONGEST), queues.DEPARTURE)
         self._freed = np.empty(n_slots + LONGEST, np.int32)

@@ -109,7 +109,7 @@ def _next_to_judge(
 ) -> int:
     for index in range(start, stop):
         event = events[index]
-        if event.flags & NEEDS_JUDGING or rows[event.slot].fault or not known[event.symbol]:
+        if event.signs & NEEDS_JUDGING or rows[event.slot].fault or not known[event.symbol]:
             return index
     return stop
 
@@ -130,7 +130,7 @@ def _take(
     for index in range(start, stop):
         event = events[index]
         tally = rows[event.slot]
-        if event.flags & OPENS:
+        if event.signs & OPENS:
             _clear(tally)
         if not totals.is_per_stream:
             _add(surprises, event.bits)
