@@ -44,9 +44,14 @@ class Alphabet(Vocabulary):
     `settle` takes back those that were not admitted, so how input is cut up changes nothing.
     """
 
-    def __init__(self, store: State, closed: Iterable[Symbol] | None) -> None:
+    def __init__(
+        self, store: State, closed: Iterable[Symbol] | None, by_code: tuple[str, ...]
+    ) -> None:
+        """`by_code` names the rule's own columns that have an item for each code."""
         super().__init__(closed is None)
         self._store = store
+        self._columns = (*by_code, "chances")
+        self._overhead = OVERHEAD + sum(store.columns[name].itemsize for name in by_code)
         self._sizes: Any = None  # a view of that field
         self._free: list[int] = []  # retired codes, in the order in which they are given out
         self._n_reused = 0  # of those, for good
@@ -78,7 +83,7 @@ class Alphabet(Vocabulary):
                     symbol not in self.codes and symbol is not START, "a symbol is listed twice"
                 )
                 self.codes.add(symbol, code)
-                self._sizes[code] = size + OVERHEAD
+                self._sizes[code] = size + self._overhead
         store.symbols["held"][np.flatnonzero(self._sizes)] = 1
         store.symbol_bytes = int(self._sizes.sum())
 
@@ -88,11 +93,11 @@ class Alphabet(Vocabulary):
             self._sizes = None  # or its memory could not be moved
             try:
                 arrays.reserve_codes(store, n_codes)
-                store.reserve("chances", len(store.symbols))
+                for name in self._columns:
+                    store.reserve(name, len(store.symbols))
             finally:
-                self._sizes = store.symbols["size"][
-                    : min(arrays.room_for_codes(store), len(store.chances))
-                ]
+                lengths = (len(getattr(store, name)) for name in self._columns)
+                self._sizes = store.symbols["size"][: min(arrays.room_for_codes(store), *lengths)]
 
     def frozen(self) -> Vocabulary:
         copy = Vocabulary(self.is_open)
@@ -108,7 +113,7 @@ class Alphabet(Vocabulary):
         if code >= len(self._sizes):
             self._reserve(code + 1)
         self._offered.append(code)
-        self._sizes[code] = size + OVERHEAD
+        self._sizes[code] = size + self._overhead
         self.symbols[code : code + 1] = (symbol,)
         self.codes.add(symbol, code)
         return code

@@ -93,7 +93,7 @@ class Budget:
     @property
     def used(self) -> int:
         store = self._store
-        return arrays.used_bytes(store) + store.symbol_bytes + store.stream_bytes
+        return arrays.used_bytes(store) + store.symbol_bytes + store.stream_bytes + store.rule_bytes
 
     @property
     def has_swept(self) -> bool:
@@ -147,7 +147,7 @@ class Budget:
         store = self._store
         trie_bytes = arrays.used_bytes(store)
         symbol_bytes = store.symbol_bytes * store.is_open
-        allowance -= store.symbol_bytes - symbol_bytes
+        allowance -= store.symbol_bytes - symbol_bytes + store.rule_bytes
         share = _equal_share(allowance, [trie_bytes, symbol_bytes, store.stream_bytes])
         n_slices = max(self.used // SLICE_BYTES, FEWEST_SLICES)
         sweep = self._sweep = Sweep()
@@ -303,6 +303,8 @@ class Budget:
         store = self._store
         codes = self._next_codes(work)
         sweeping.scrub_root.call(store.address, codes.start, codes.stop)
+        if self._sweep.symbol_bar > 0:
+            self._rule.scrub(codes)
         if codes.stop == store.n_codes:
             self._rule.follow_nodes()
             self.evicted["contexts"] += sweeping.free_victims.call(store.address)

@@ -6,7 +6,7 @@ import math
 import threading
 import weakref
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -43,13 +43,25 @@ _ENGINES: weakref.WeakSet[Engine] = weakref.WeakSet()
 _NOTHING = np.zeros(0, np.int32)
 
 
+class Observer(Protocol):
+    """Puts a question before each step of a bulk call."""
+
+    address: int  # of its kernel: see `step.run`
+
+    def ready(self, n_steps: int) -> None:
+        """A chunk has been given its codes."""
+
+    def collect(self) -> None:
+        """Steps have been taken, and codes may be retired next."""
+
+
 class Pass(NamedTuple):
     """How a bulk call takes its steps."""
 
     options: int
     keys: Keys  # the model's own streams, or guests
     limit: float = INF  # it stops before a symbol whose surprise is over this
-    observe: int = 0  # see `step.run`
+    observer: Observer | None = None
 
 
 class Piece(NamedTuple):
@@ -81,7 +93,7 @@ class Engine:
         store.allot("weights", len(store.path))
         store.allot("choices", 64)
         store.allot("context", store.memory)
-        self.alphabet = Alphabet(store, closed)
+        self.alphabet = Alphabet(store, closed, rule.code_columns)
         self.streams = Streams(store)
         self.budget = Budget(store, self.alphabet, self.streams, rule, half_life)
         self._fixed_bytes += rule.prepare(int(max_size * MIB), half_life)
@@ -317,7 +329,7 @@ class Engine:
         """Step through a chunk, or as much of it as comes before the limit or a code's retiring."""
         self.rule.expect(self, len(symbols))
         surprises = np.empty(len(symbols))
-        observed = np.empty(len(symbols), np.int32) if how.observe else _NOTHING
+        observed = np.empty(len(symbols), np.int32) if how.observer else _NOTHING
         n_retired = self.budget.evicted["symbols"]
         slots = None
         done = 0
@@ -325,13 +337,21 @@ class Engine:
         try:
             codes = self.alphabet.encode(symbols, bool(how.options & LEARN))
             slots = how.keys.encode(keys, len(codes))
+            if how.observer:
+                how.observer.ready(len(codes))
             while done < len(codes) and n_retired == self.budget.evicted["symbols"]:
-                entries = step.step.address, self._regrow, how.observe
+                entries = (
+                    step.step.address,
+                    self._regrow,
+                    how.observer.address if how.observer else 0,
+                )
                 rest = codes[done:], slots[done:], how.options, how.limit
                 last, status = step.run(
                     self.address, entries, *rest, surprises[done:], observed[done:]
                 )
                 done += last
+                if how.observer:
+                    how.observer.collect()
                 if status == TOO_SURPRISING:
                     return Piece(surprises[: done + 1], observed[: done + 1], is_last=True)
                 try:

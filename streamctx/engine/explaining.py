@@ -18,12 +18,28 @@ class Evidence(NamedTuple):
     total: float  # how often it occurred
     counts: dict[Symbol, float]  # of its commonest successors
 
+    @property
+    def kind(self) -> str:
+        return "context"
+
+
+class Neighbours(Evidence):
+    """What comes near the context's one symbol, before or after it. Nearer ones count for more."""
+
+    kind = "neighbours"
+
+
+class Repeat(Evidence):
+    """The guess that the context's one symbol comes again; with none, that the stream ends."""
+
+    kind = "repeat"
+
 
 def explain(engine: Engine, slot: int) -> list[Evidence]:
     store = engine.store
     past = engine.streams.past(slot)
     queries.weigh.call(engine.address, slot)
-    evidence = []
+    evidence = engine.rule.evidence(engine)
     for level in range(store.n_levels):
         if (mass := queries.level_mass.call(engine.address, level)) > 0:
             context = tuple(engine.alphabet.decode(engine.rule.name(level, past)))
@@ -46,8 +62,13 @@ def describe(best: list[tuple[Symbol, float]], evidence: list[Evidence]) -> str:
     rows = [("weight", "context", "seen", "followed by")]
     for item in evidence[:1] + [item for item in evidence[1:8] if item.weight >= 0.005]:
         counts = ", ".join(f"{text.show(s)}: {_rounded(n)}" for s, n in item.counts.items())
-        cells = f"{item.weight:.1%}", text.show_context(item.context), _rounded(item.total)
-        rows.append((*cells, counts))
+        context = text.show_context(item.context)
+        if isinstance(item, Repeat):
+            cells = f"{context} again" if item.context else "the end", "", ""
+        else:
+            context = f"near {context}" if isinstance(item, Neighbours) else context
+            cells = context, _rounded(item.total), counts
+        rows.append((f"{item.weight:.1%}", *cells))
     guesses = ", ".join(f"{text.show(symbol)} {chance:.1%}" for symbol, chance in best)
     return f"Next: {guesses}\n{text.table(rows, '><><')}"
 

@@ -85,7 +85,8 @@ def _merge_equal(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Streams that will predict alike from here on become one."""
     records = engine.store.streams[slots]
-    if engine.rule.memory > 1 or engine.rule.n_pinned:  # it reads the ring, not only the trie
+    reads_ring = engine.rule.memory > 1 or engine.rule.n_pinned or engine.store.mix_in
+    if reads_ring:
         states = engine.streams.table.rings()[slots]
     else:
         states = np.stack([records["node"], records["length"]], axis=1)

@@ -28,6 +28,7 @@ class Rule:
     note_ranges: dict[str, tuple[float, float]] = {}  # noqa: RUF012  # for each field of `notes`
     counts_repeats = False
     memory = 1  # streams remember this many codes, or `depth` if that is more
+    code_columns: tuple[str, ...] = ()  # its own, that have an item for each code
     n_pinned = 0  # the most nodes that there can be of those that are never evicted
 
     def __init__(self, depth: int, **entries: Entry) -> None:
@@ -46,6 +47,10 @@ class Rule:
     def name(self, level: int, past: list[int]) -> list[int]:
         """The context that a level of a stream's path stands for: the shortest of them."""
         return past[-1 - int(self.store.depths[level - 1]) :] if level else []
+
+    def evidence(self, engine: Any) -> list[Any]:
+        """After `queries.weigh`: what took part in the prediction besides the levels."""
+        return []
 
     # Periodic work
 
@@ -76,6 +81,9 @@ class Rule:
 
     def follow_nodes(self) -> None:
         """Nodes have been condemned or moved: see `sweeping.find_survivors`."""
+
+    def scrub(self, codes: slice) -> None:
+        """Drop the condemned codes from what is filed under these. Every code's turn comes."""
 
     def forget_condemned(self) -> None:
         """The codes that are `condemned` now are about to be retired, and given out again."""

@@ -52,6 +52,7 @@ CORE = Layout(
     budget=int,
     symbol_bytes=int,
     stream_bytes=int,
+    rule_bytes=int,  # what the rule has grown by. A sweep takes none of it.
     ceiling=int,  # Python has work to do once more than this is in use,
     due=int,  # or once n_seen reaches this
     # The model's rule: addresses of `Entry` kernels, or 0 where it has no need of one
@@ -59,6 +60,7 @@ CORE = Layout(
     weigh=int,  # (address, slot): fill `weights`, `spread` and `novel` from the levels
     predict=int,  # (address, slot, code) -> probability, by a faster way than `weigh`
     refine=int,  # (address, slot): move probability among the known codes in `chances`
+    mix_in=int,  # (address, slot) -> the weight of all that; the rest goes to `bonuses`
     adapt=int,  # (address, slot, code): learn from that prediction, before it is counted
     # Where the stream in hand stands: its record's fields, brought up to date by `streams.stand`
     node=int,
@@ -69,6 +71,10 @@ CORE = Layout(
     weights=WEIGHT,
     spread=float,  # the probability that every known symbol has besides its weights
     novel=float,  # the probability of a new symbol
+    bonuses="f8",  # by code: what it has besides. All are 0 but those of the `favoured`.
+    favoured="i4",
+    n_favoured=int,
+    bonus_mass=float,  # their sum
     # What a step gives, besides its status
     surprise=float,
     need=int,  # entries that it lacked room for
@@ -79,4 +85,11 @@ CORE = Layout(
     known_mass=float,  # the probability of all the known symbols
     chances="f8",
     choices="i4",
+    excluded="i4",  # codes in rising order, which are never chosen
+    # For the questions that are put before each step of a run
+    n_excluded=int,
+    n_wanted=int,
+    listed_codes="i4",  # a row of `n_wanted` for each step
+    listed_chances="f8",
+    n_listed=int,  # rows
 )

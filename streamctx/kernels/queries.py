@@ -5,15 +5,24 @@ from __future__ import annotations
 import numpy as np
 
 from streamctx.kernels import levels, ranking, streams
-from streamctx.kernels.codes import END_CODE, TINY, UNKNOWN, State
+from streamctx.kernels.codes import END_CODE, GAP, TINY, UNKNOWN, State
 from streamctx.kernels.core import CORE, FRESH, SPARE
-from streamctx.kernels.jit import Entry, call_int, call_void, inline, kernel, outline, view
+from streamctx.kernels.jit import (
+    Entry,
+    call_float,
+    call_int,
+    call_void,
+    inline,
+    kernel,
+    outline,
+    view,
+)
 from streamctx.kernels.jit.dicts import set_item
 from streamctx.kernels.trie import nodes
 from streamctx.kernels.trie.blocks import WIDE_BITS
 
 SCAN_LIMIT = 1 << WIDE_BITS  # up to this many codes, scoring all of them is the fastest
-RANKS = 3
+LEFT_OUT = -1  # in place of the rank of a gap, or of an excluded code
 
 
 @outline
@@ -36,6 +45,23 @@ def _add_levels(m: State) -> None:
             chances[m.lasts[i]] += weight.last
 
 
+@inline
+def _mix_in(m: State, slot: int) -> None:
+    """Scale down what the rule has given, to make way for the bonuses."""
+    kept = call_float(m.mix_in, (m.address, slot))
+    m.bonus_mass = 1 - kept
+    m.spread *= kept
+    m.novel *= kept
+    for i in range(m.n_levels):
+        weight = m.weights[i]
+        weight.count *= kept
+        weight.repeat *= kept
+        weight.seen *= kept
+        weight.last *= kept
+    for code in range(m.n_codes if m.refine else 0):
+        m.chances[code] = kept * m.chances[code] + m.bonuses[code]
+
+
 @outline
 def _weigh(m: State, slot: int) -> None:
     slot = slot if m.streams[slot].used else FRESH
@@ -45,6 +71,12 @@ def _weigh(m: State, slot: int) -> None:
     if m.refine:  # then the weights alone do not say enough, and everything is read from `chances`
         _add_levels(m)
         call_void(m.refine, (m.address, slot))
+    for i in range(m.n_favoured):
+        m.bonuses[m.favoured[i]] = 0.0
+    m.n_favoured = 0
+    m.bonus_mass = 0.0
+    if m.mix_in:
+        _mix_in(m, slot)
 
 
 @inline
@@ -55,7 +87,7 @@ def _is_dense(m: State) -> bool:
 
 @inline
 def _known_mass(m: State) -> float:
-    mass = m.spread * m.n_known
+    mass = m.spread * m.n_known + m.bonus_mass
     for i in range(m.n_levels):
         mass += levels.mass(m, i)
     return max(mass, TINY)
@@ -66,6 +98,8 @@ def _score_all(m: State) -> float:
     """Put each known code's probability in `m.chances`. Returns their sum."""
     if not m.refine:
         _add_levels(m)
+        for i in range(m.n_favoured):
+            m.chances[m.favoured[i]] += m.bonuses[m.favoured[i]]
     total = 0.0
     for code in range(END_CODE, m.n_codes):
         m.chances[code] = max(TINY, m.chances[code]) * m.symbols[code].known
@@ -132,18 +166,22 @@ def fill_dict(address: int, slot: int, table: int, keys: int, n_keys: int) -> bo
 
 
 @Entry
-def top(address: int, slot: int, k: int) -> int:
-    """The k likeliest codes in `m.choices`, and their probabilities in `m.chances`; how many."""
+def top(address: int, slot: int, k: int, n_excluded: int) -> int:
+    """The k likeliest codes in `m.choices`, and their probabilities in `m.chances`; how many.
+
+    The first `n_excluded` codes of `m.excluded` are passed over.
+    """
     m = view(CORE, address)
+    m.n_excluded = n_excluded
     k = min(k, m.n_known)
     if k:
         _weigh(m, slot)
         if _is_dense(m):
             mass = _score_all(m)
-            ranking.scan(m, k)
+            k = ranking.scan(m, k)
         else:
             mass = _known_mass(m)
-            ranking.search(m, k)
+            k = ranking.search(m, k)
         for place in range(k):
             m.chances[place] = min(max(TINY, m.chances[place]) / mass, 1.0)
     return k
@@ -151,12 +189,25 @@ def top(address: int, slot: int, k: int) -> int:
 
 @Entry
 def rank(address: int, slot: int, code: int) -> int:
-    """A code's place among the likeliest, from 0; RANKS if it is not among the first RANKS."""
+    """A code's place among the likeliest, from 0; `m.n_wanted` for any later."""
     m = view(CORE, address)
-    for place in range(call_int(m.top, (address, slot, RANKS))):
+    for place in range(call_int(m.top, (address, slot, m.n_wanted, m.n_excluded))):
         if m.choices[place] == code:
             return place
-    return RANKS
+    return LEFT_OUT if code == GAP or ranking.is_excluded(m, code) else m.n_wanted
+
+
+@Entry
+def list_top(address: int, slot: int, code: int) -> int:
+    """Add a row of the likeliest codes to `m.listed_codes`, filled up with UNKNOWN."""
+    m = view(CORE, address)
+    n_best = call_int(m.top, (address, slot, m.n_wanted, m.n_excluded))
+    first = m.n_listed * m.n_wanted
+    for place in range(m.n_wanted):
+        m.listed_codes[first + place] = m.choices[place] if place < n_best else UNKNOWN
+        m.listed_chances[first + place] = m.chances[place] if place < n_best else 0.0
+    m.n_listed += 1
+    return n_best
 
 
 @inline
@@ -179,6 +230,10 @@ def _draw(m: State, uniform: float) -> int:
         left -= m.chances[code] * m.symbols[code].known
         if left < 0:
             return code
+    for i in range(m.n_favoured):
+        left -= m.bonuses[m.favoured[i]]
+        if left < 0:
+            return m.favoured[i]
     for i in range(m.n_levels - 1, -1, -1):
         mass = levels.mass(m, i)
         if left < mass:

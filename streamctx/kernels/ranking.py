@@ -12,7 +12,7 @@ from streamctx.kernels.trie.blocks import GROUP_BITS
 @outline
 def chance(m: State, code: int) -> float:
     """From the weights."""
-    total = m.spread
+    total = m.spread + (m.bonuses[code] if m.n_favoured else 0.0)
     for i in range(m.n_levels):
         table = nodes.table(m, m.path[i])
         if table[2]:
@@ -37,15 +37,29 @@ def insert(m: State, k: int, code: int, probability: float) -> None:
     m.choices[place] = code
 
 
+@inline
+def is_excluded(m: State, code: int) -> bool:
+    low = 0
+    high = m.n_excluded
+    while low < high:
+        middle = (low + high) >> 1
+        if m.excluded[middle] == code:
+            return True
+        if m.excluded[middle] < code:
+            low = middle + 1
+        else:
+            high = middle
+    return False
+
+
 @outline
 def _offer(m: State, k: int, code: int) -> None:
     for place in range(k):
         if m.choices[place] == code:
             return
-    if m.symbols[code].known:
-        probability = chance(m, code)
-        if probability > m.chances[k - 1]:
-            insert(m, k, code, probability)
+    probability = chance(m, code)
+    if probability > m.chances[k - 1] and m.symbols[code].known and not is_excluded(m, code):
+        insert(m, k, code, probability)
 
 
 @inline
@@ -93,44 +107,75 @@ def _is_wide(m: State, i: int) -> bool:
     return nodes.peaks(m, m.path[i])[2] > 0
 
 
-@outline
-def search(m: State, k: int) -> None:
-    """Find the best k from the weights, without scoring every code.
+@inline
+def _start_with_favoured(m: State, k: int) -> None:
+    """Those with the largest bonuses, which set a high bar for the rest."""
+    for i in range(m.n_favoured):
+        code = m.favoured[i]
+        if m.bonuses[code] > m.chances[k - 1] and not is_excluded(m, code):
+            insert(m, k, code, m.bonuses[code])
+    for place in range(min(k, m.n_favoured)):
+        if m.choices[place] != UNKNOWN:
+            insert(m, place + 1, m.choices[place], chance(m, m.choices[place]))
 
-    Narrow levels offer all their codes. The wide ones divide the k-th best probability among them,
-    so a code that none of them offers cannot pass it.
+
+@inline
+def _search_narrow(m: State, k: int, i: int, allowed: float) -> float:
+    """Offer each code that gets more than is allowed from level i. Returns the most of the rest."""
+    table = nodes.table(m, m.path[i])
+    most = 0.0
+    for offset in range(table[2]):
+        code, count, _ = nodes.read(table, offset)
+        share = _share(m, i, table, offset)
+        if share <= allowed:
+            most = max(most, share)
+        elif count:
+            _offer(m, k, code)
+    return most
+
+
+@outline
+def search(m: State, k: int) -> int:
+    """Find the best k from the weights, without scoring every code. Returns how many there are.
+
+    The levels divide the k-th best probability among them, and each offers the codes that get more
+    from it than its part. So a code that none of them offers cannot pass the k-th best, unless its
+    bonus makes up the difference.
     """
     for place in range(k):
         m.chances[place] = -1.0
         m.choices[place] = UNKNOWN
-    shallowest = m.n_levels
+    _start_with_favoured(m, k)
     for i in range(m.n_levels - 1, -1, -1):
         if levels.mass(m, i):
             _offer(m, k, m.lasts[i])
-            table = nodes.table(m, m.path[i])
-            if _is_wide(m, i):
-                shallowest = i
-            else:
-                for offset in range(table[2]):
-                    code, count, _ = nodes.read(table, offset)
-                    if count:
-                        _offer(m, k, code)
-    for code in range(END_CODE, m.n_codes):  # early codes tend to be common
-        if code >= END_CODE + 2 * k and m.chances[k - 1] >= 0:
-            break
-        _offer(m, k, code)
+    if m.chances[k - 1] < 0:
+        for code in range(END_CODE, m.n_codes):  # early codes tend to be common
+            _offer(m, k, code)
+            if m.chances[k - 1] >= 0:
+                break
     reserved = m.spread
-    for i in range(m.n_levels - 1, shallowest - 1, -1):
+    for i in range(m.n_levels - 1, -1, -1):
         if _is_wide(m, i):
-            reserved += _search_wide(m, k, i, reserved, 1.0 if i == shallowest else 0.6)
+            reserved += _search_wide(m, k, i, reserved, 0.6 if i else 1.0)
+        else:
+            reserved += _search_narrow(m, k, i, 0.3 * (m.chances[k - 1] - reserved))
+    for i in range(m.n_favoured):
+        if m.bonuses[m.favoured[i]] + reserved > m.chances[k - 1]:
+            _offer(m, k, m.favoured[i])
+    while k and m.choices[k - 1] == UNKNOWN:
+        k -= 1
+    return k
 
 
 @outline
-def scan(m: State, k: int) -> None:
-    """Find the best k, when `m.chances` has every code's probability."""
+def scan(m: State, k: int) -> int:
+    """The same, when `m.chances` has every code's probability."""
     n_best = 0
     for code in range(END_CODE, m.n_codes):  # the best so far never reach the code being read
         probability = m.chances[code]
-        if probability and (n_best < k or probability > m.chances[k - 1]):
+        is_better = probability and (n_best < k or probability > m.chances[k - 1])
+        if is_better and not is_excluded(m, code):
             n_best = min(n_best + 1, k)
             insert(m, n_best, code, probability)
+    return n_best

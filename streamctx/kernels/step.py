@@ -67,7 +67,7 @@ def _predict(m: State, slot: int, code: int, options: int) -> float:
 
 @inline
 def used_bytes(m: State) -> int:
-    return slots.used_bytes(m) + m.symbol_bytes + m.stream_bytes
+    return slots.used_bytes(m) + m.symbol_bytes + m.stream_bytes + m.rule_bytes
 
 
 @inline

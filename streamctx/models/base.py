@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 from collections.abc import Iterable, Iterator, Sized
 from typing import Any, Self
@@ -10,10 +11,9 @@ import numpy as np
 from river import base
 
 from streamctx import sequences, settings
-from streamctx.engine import Engine, Rule, asking, explaining, generating, merging, saving
+from streamctx.engine import Engine, Rule, asking, explaining, generating, listing, merging, saving
 from streamctx.engine import alphabet as alphabets
-from streamctx.engine.engine import MAX_SIZE, Pass, Piece
-from streamctx.kernels import queries
+from streamctx.engine.engine import MAX_SIZE, Observer, Pass, Piece
 from streamctx.kernels.step import LEARN, SCORE
 from streamctx.kernels.trie import arrays
 from streamctx.models import contexts
@@ -173,12 +173,36 @@ class Model(Snapshotted, base.Classifier):
         key: Symbol = None,
         context: Iterable[Symbol] | None = None,
         among: Iterable[Symbol] | None = None,
+        exclude: Iterable[Symbol] | None = None,
     ) -> list[tuple[Symbol, float]]:
-        """The `k` likeliest symbols with their probabilities, of all or of those `among`."""
+        """The `k` likeliest symbols with their probabilities, of all or of those `among`.
+
+        `exclude` leaves symbols out. It changes no probability.
+        """
         if type(k) is not int or k < 0:
             k = settings.whole("k", k)
         with self._engine.lock:
-            return asking.top(self._engine, self._slot(key, context), k, among)
+            return asking.top(self._engine, self._slot(key, context), k, among, exclude)
+
+    def top_many(
+        self,
+        symbols: Iterable[Symbol],
+        keys: Iterable[Symbol] | None = None,
+        k: int = 5,
+        learn: bool = True,
+        exclude: Iterable[Symbol] | None = None,
+        *,
+        resume: bool = False,
+    ) -> listing.Predictions:
+        """`top` before each event, and its surprise. It then learns as `update_many` does.
+
+        With `learn=False` the model is frozen, and the streams are new ones, as in `score`; or
+        with `resume` its own, which move on.
+        """
+        k = settings.whole("k", k, 0, listing.MOST_GUESSES)
+        with self._engine.lock:
+            lister = listing.Lister(self._engine, k, exclude)
+            return lister.finish(self._observed(symbols, keys, learn, lister, resume)[0])
 
     def score(
         self,
@@ -333,15 +357,25 @@ class Model(Snapshotted, base.Classifier):
             }
             return held | {f"evicted_{name}": n for name, n in engine.budget.evicted.items()}
 
-    def ranked(self, symbols: Any, keys: Any, learn: bool) -> tuple[np.ndarray, np.ndarray]:
-        """`update_many` or `score`, and each symbol's place among the likeliest three."""
+    def ranked(
+        self, symbols: Any, keys: Any, learn: bool, k: int, exclude: Iterable[Symbol] | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`update_many` or `score`, and each symbol's place among the likeliest, from 0 to k.
+
+        At a gap or an excluded symbol it is -1.
+        """
+        ranker = listing.Ranker(self._engine, k, exclude)
+        return self._observed(symbols, keys, learn, ranker)
+
+    def _observed(
+        self, symbols: Any, keys: Any, learn: bool, observer: Observer, resume: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
         engine = self._engine
-        with engine.lock, engine.streams.guests() as (guests, _):
-            engine.store.top = queries.top.address
-            how = Pass(_LEARN_AND_SCORE, engine.streams) if learn else Pass(SCORE, guests)
-            pieces = list(
-                engine.feed(symbols, keys, None, how._replace(observe=queries.rank.address))
-            )
+        with engine.lock, contextlib.ExitStack() as stack:
+            own = learn or resume
+            streams = engine.streams if own else stack.enter_context(engine.streams.guests())[0]
+            how = Pass(_LEARN_AND_SCORE if learn else SCORE, streams, observer=observer)
+            pieces = list(engine.feed(symbols, keys, None, how))
         surprises = np.concatenate([np.zeros(0), *(piece.surprises for piece in pieces)])
         return surprises, np.concatenate([np.zeros(0, int), *(piece.observed for piece in pieces)])
 

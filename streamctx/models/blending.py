@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from streamctx.engine import Engine, Rule
+from streamctx.engine import Engine
 from streamctx.engine.saving import refill
 from streamctx.kernels.rules import blend
 from streamctx.kernels.trie import arrays, rows
 from streamctx.kernels.trie.records import ROOT
+from streamctx.models.neighbours import Neighbourly, merge_factors
 
 
-class Blend(Rule):
+class Blend(Neighbourly):
     layout = blend.BLEND
     counts_repeats = True
     note_ranges = {  # noqa: RUF012
@@ -36,19 +37,16 @@ class Blend(Rule):
         # A rate that never falls below this forgets at about the pace of the counts.
         forgetting = (half_life or np.inf) ** -0.5
         store.slowest = min(max(blend.SLOWEST_RATE, forgetting), blend.START_RATE)
-        return store.factors.nbytes + store.rates.nbytes + len(blend.STAGES) * store.own.nbytes
+        size = store.factors.nbytes + store.rates.nbytes + len(blend.STAGES) * store.own.nbytes
+        return size + super().prepare(max_bytes, half_life)
 
     def absorb(
         self, engine: Engine, other: Engine, code_map: np.ndarray, node_map: np.ndarray
     ) -> None:
-        store = self.store
+        super().absorb(engine, other, code_map, node_map)
         self._merge_gates(other, node_map)
-        # AdaGrad's rate is one over the root of the evidence behind a factor.
-        prior = blend.START_RATE**-2
-        ours, theirs = (np.maximum(each.rates**-2 - prior, 0) for each in (store, other.store))
-        share = theirs / (ours + theirs + 1e-3)
-        store.factors[:] *= (other.store.factors / store.factors) ** share
-        store.rates[:] = np.maximum((ours + theirs + prior) ** -0.5, store.slowest)
+        tables = [(each.factors, each.rates) for each in (self.store, other.store)]
+        merge_factors(tables[0], tables[1], blend.START_RATE, self.store.slowest)
 
     def _merge_gates(self, other: Engine, node_map: np.ndarray) -> None:
         """Each moves toward the other's by its share of the counts."""
@@ -61,8 +59,9 @@ class Blend(Rule):
         arrays.write_notes(self.store, node_map[there], gates)
 
     def state(self) -> dict[str, Any]:
-        return {"factors": self.store.factors, "rates": self.store.rates}
+        return super().state() | {"factors": self.store.factors, "rates": self.store.rates}
 
     def restore(self, saved: dict[str, Any]) -> None:
+        super().restore(saved)
         refill(self.store.factors, saved["factors"], 1e-5, 1e5)
         refill(self.store.rates, saved["rates"], 1e-5, 1)

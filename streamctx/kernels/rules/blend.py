@@ -16,7 +16,6 @@ import numpy as np
 
 from streamctx.kernels import levels
 from streamctx.kernels.codes import TINY, UNKNOWN, State
-from streamctx.kernels.core import CORE
 from streamctx.kernels.jit import Entry, Layout, inline, lanes, outline, view
 from streamctx.kernels.jit.lanes import (
     WIDTH,
@@ -31,6 +30,7 @@ from streamctx.kernels.jit.lanes import (
     store,
     where,
 )
+from streamctx.kernels.neighbours.mixture import MIXTURE
 from streamctx.kernels.trie import paths
 
 f32 = np.float32
@@ -80,11 +80,10 @@ STAGES = {
 }
 BLEND = Layout(
     "Blend",
-    CORE,
+    MIXTURE,
     notes=GATE,
     factors="f4",
     rates="f4",
-    slowest=float,
     n_stages=int,
     blended=float,
     **STAGES,

@@ -143,4 +143,4 @@ def _rule(kind: str, state: dict[str, Any]) -> dict[str, Any]:
                 state["trail"].view("<i4").reshape(-1, 2) * np.array([2, 1], np.int32)
             ).ravel()
         }
-    return state
+    return state | {"neighbours": None} if kind == "Predictor" else state
