@@ -329,7 +329,7 @@ def test_tree(run, tickets):
 def test_compare_scores_every_model_under_one_alphabet(run):
     result = run("compare text.txt --plot curves.svg --json")
     rows = {row["model"]: row for row in result["models"]}
-    assert len(rows) == 8
+    assert len(rows) == 9  # one long stream has no use for session-kNN
     assert all(name in Path("curves.svg").read_text() for name in rows)
     text = Path("text.txt").read_text()
     report = sc.evaluate(sc.MarkovChain(1, alphabet=sorted(set(text))), text)

@@ -94,7 +94,8 @@ def _title(name: str) -> str:
 
 def _is_figure(name: str, value: Any) -> bool:
     """A number that we worked out, unlike one that is a user's symbol or key."""
-    return type(value) in (int, float) and name not in ("symbol", "stream", "worst_symbol")
+    is_users = name in ("symbol", "stream", "worst_symbol") or name.startswith("guess_")
+    return type(value) in (int, float) and not is_users
 
 
 def _cell(name: str, value: Any) -> str:

@@ -103,10 +103,14 @@ class Batch:
 
     def feed(self, model: Any, learn: bool = True) -> Any:
         """Pass the events to a model, and return their surprises."""
+        return self.pass_to(model, model.update_many, learn=learn)
+
+    def pass_to(self, model: Any, method: Callable[..., Any], **options: Any) -> Any:
+        """Call one of a model's methods that take events in bulk."""
         if self.opens is not None:
             model.close()
         try:
-            return model.update_many(self.symbols, self.keys, learn=learn, **self.extras)
+            return method(self.symbols, self.keys, **options, **self.extras)
         except ValueError as error:
             place = f"{self.source_of(0)}, counting from line {self.lines[0]}"
             raise ValueError(f"{place}: {error}") from error

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,7 +17,11 @@ from streamctx.events import Batch
 from streamctx.events.spool import Spool
 from streamctx.reports.curve import Curve
 from streamctx.reports.recency import Recency
+from streamctx.reports.recommenders import Recommender
 from streamctx.symbols import END, Symbol
+
+Baseline = Recency | Recommender
+_MEASURES = ("accuracy", "top3", "recall", "mrr")
 
 
 @dataclass
@@ -25,8 +30,8 @@ class Result:
 
     n: int = 0
     bits: float = 0.0
-    first: int = 0
-    top3: int = 0
+    n_ranked: int = 0
+    totals: dict[str, float] = field(default_factory=lambda: dict.fromkeys(_MEASURES, 0.0))
     seconds: float = 0.0
     n_bytes: int = 0
     curve: Curve = field(default_factory=Curve)
@@ -35,15 +40,15 @@ class Result:
         if n := report.n:
             self.n += n
             self.bits += report.bits * n
-            self.first += round(report.accuracy * n)
-            self.top3 += round(report.top3 * n)
+        if n := report.n_ranked:
+            self.n_ranked += n
+            for name in _MEASURES:
+                self.totals[name] += getattr(report, name) * n
 
     def row(self) -> dict[str, Any]:
-        n = self.n or math.nan
         return {
-            "bits_per_symbol": self.bits / n,
-            "accuracy": self.first / n,
-            "top3": self.top3 / n,
+            "bits_per_symbol": self.bits / (self.n or math.nan),
+            **{name: total / (self.n_ranked or math.nan) for name, total in self.totals.items()},
             "bytes": self.n_bytes,
             "symbols_per_second": round(self.curve.n / max(self.seconds, 1e-9)),
         }
@@ -68,20 +73,26 @@ class Sample:
         if not self.alphabet:
             raise ValueError("Every event is a gap, so there is nothing to compare on.")
         self.n_events = spool.n_events
-        self.by_stream = bool(holdout) and any(
-            self._is_held(numbers).any() for _, numbers in self._numbered()
-        )
+        self.n_streams = max(int(numbers.max()) for _, numbers in self._numbered())
+        self.by_stream = self.n_streams * holdout >= 1
 
-    def run(self, model: Any, progress: Callable[[int], Any]) -> Result:
+    def run(
+        self,
+        make_model: Callable[[], Any],
+        progress: Callable[[int], Any],
+        k: int = 3,
+        exclude: Collection[Symbol] = (),
+    ) -> Result:
         """Predict and learn each training event; then score the held-out ones, frozen."""
-        result = Result()
-        if not isinstance(model, Recency):
-            _warm_up(model, self.alphabet)
+        # Load the compiled code first, so that its time is not charged to the model.
+        _evaluator(make_model())(self.alphabet[:3] * 400, k=k)
+        result, model = Result(), make_model()
+        measure = functools.partial(_evaluator(model), k=k, exclude=exclude)
         for batch in self._training():
             began = time.process_time()
             if batch.opens is not None:
                 model.close()
-            report = _evaluate(model, batch.symbols, batch.keys, learn=True)
+            report = measure(batch.symbols, batch.keys)
             result.seconds += time.process_time() - began
             result.curve.extend(report.surprises)
             if not self._share:
@@ -90,7 +101,7 @@ class Sample:
         result.n_bytes = model.n_bytes
         if self._share:
             symbols, numbers = itertools.tee(self._held_out())
-            result.add(_evaluate(model, (s for s, _ in symbols), (n for _, n in numbers), False))
+            result.add(measure((s for s, _ in symbols), (n for _, n in numbers), learn=False))
         return result
 
     def _training(self) -> Iterator[Batch]:
@@ -133,12 +144,5 @@ class Sample:
             last += int(starts.sum())
 
 
-def _evaluate(model: Any, symbols: Any, keys: Any, learn: bool) -> Report:
-    if isinstance(model, Recency):
-        return model.evaluate(symbols, keys, learn)
-    return evaluate(model, symbols, keys, learn)
-
-
-def _warm_up(model: Any, alphabet: list[Symbol]) -> None:
-    """Load the compiled code, so that its time is not charged to the model."""
-    evaluate(model.clone(), alphabet[:3] * 400)
+def _evaluator(model: Any) -> Callable[..., Report]:
+    return model.evaluate if isinstance(model, Baseline) else functools.partial(evaluate, model)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
@@ -34,21 +34,28 @@ class Recency:
         self._lists.pop(None, None)
 
     def evaluate(
-        self, symbols: Iterable[Symbol], keys: Iterable[Symbol] | None, learn: bool = True
+        self,
+        symbols: Iterable[Symbol],
+        keys: Iterable[Symbol] | None = None,
+        learn: bool = True,
+        k: int = 3,
+        exclude: Collection[Symbol] = (),
     ) -> Report:
         """As `streamctx.evaluate`."""
         lists = self._lists if learn else {}
-        surprises, ranks = [], []
+        surprises, ranks, is_left_out = [], [], []
         for symbol, key in zip(symbols, itertools.repeat(None) if keys is None else keys):
             recent = lists.setdefault(key, [])
+            rank = max(k, 3)
             if symbol is None:
-                chance, rank = math.nan, 3
+                chance = math.nan
             elif symbol in recent:
-                rank = recent.index(symbol)
-                chance = self._chance(len(recent), rank, learn)
-                recent.insert(0, recent.pop(rank))
+                place = recent.index(symbol)
+                chance = self._chance(len(recent), place, learn)
+                rank = place - sum(map(exclude.__contains__, recent[:place]))
+                recent.insert(0, recent.pop(place))
             else:
-                rank, unlisted = 3, self._n_symbols - len(recent)
+                unlisted = self._n_symbols - len(recent)
                 chance = self._chance(len(recent), len(recent), learn) / unlisted
                 recent.insert(0, symbol)
                 del recent[KEPT:]
@@ -56,7 +63,8 @@ class Recency:
                 del lists[key]
             surprises.append(-math.log2(chance))
             ranks.append(rank)
-        return Report(np.array(surprises), np.array(ranks, np.int8).clip(max=3))
+            is_left_out.append(symbol is None or symbol in exclude)
+        return Report.of(np.array(surprises), np.array(ranks, int), np.array(is_left_out), k)
 
     def _chance(self, length: int, place: int, learn: bool) -> float:
         counts = self._counts[length]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,8 +15,13 @@ from streamctx.symbols import END, Symbol
 Scored = Iterable[tuple[Batch, Any]]
 
 
-def event_rows(scored: Scored, most: int | None = None) -> Iterator[dict[str, Any]]:
-    """A row for each event but the gaps. `most` keeps only each batch's most surprising."""
+def event_rows(
+    scored: Scored, most: int | None, columns: Mapping[str, Any]
+) -> Iterator[dict[str, Any]]:
+    """A row for each event but the gaps. `most` keeps only each batch's most surprising.
+
+    `columns` are further arrays, which the caller keeps up with the latest batch.
+    """
     n_before = 0
     for batch, surprises in scored:
         places = np.flatnonzero(~np.isnan(surprises))
@@ -32,6 +37,7 @@ def event_rows(scored: Scored, most: int | None = None) -> Iterator[dict[str, An
                 **({} if batch.keys is None else {"stream": batch.keys[at]}),
                 "symbol": batch.symbols[at],
                 "bits": bits,
+                **{name: column.item(at) for name, column in columns.items()},
             }
         n_before += len(batch)
 

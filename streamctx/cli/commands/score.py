@@ -7,6 +7,7 @@ examples:
   streamctx score today.csv --state tickets.sctx
   streamctx score today.csv --state tickets.sctx --top 20 --plot today.png
   streamctx score today.csv --state tickets.sctx --per event --csv > surprises.csv
+  streamctx score today.csv --state shop.sctx --per event --guesses 5 --exclude END
   streamctx score blocks.txt --format sequences --train normal.txt --per stream --top 10
   streamctx score genome.fasta.gz --window 5000 --top 5 --plot windows.png
 """
@@ -19,7 +20,7 @@ import heapq
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from streamctx.cli import arguments, modelling, output, reading
+from streamctx.cli import arguments, modelling, output, ranking, reading
 from streamctx.cli.rows import print_rows
 
 
@@ -37,6 +38,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="worst",
         help="which of a stream's surprises --top goes by (default: worst)",
     )
+    add(
+        "--guesses",
+        type=arguments.positive,
+        metavar="K",
+        help="with --per event: how many of the symbols that were likeliest to print (default: 1)",
+    )
+    ranking.add_exclude(parser)
     add("--learn", action="store_true", help="learn each event after scoring it, without saving")
     add("--csv", action="store_true", help="print CSV")
     add("--plot", type=arguments.picture, metavar="PICTURE", help="draw the surprises")
@@ -52,12 +60,24 @@ def run(args: argparse.Namespace) -> None:
     if args.plot:
         from streamctx.reports import plots  # now, in case matplotlib is missing
 
+    if (args.guesses or args.exclude) and args.per != "event":
+        raise ValueError("--guesses and --exclude need --per event.")
     model, reader, learns = _model_and_reader(args)
     tally, curve = Tally(), Curve()
+    exclude = ranking.excluded(args, None if learns else model.symbols)
+    guesses: dict[str, Any] = {}  # columns, for the latest batch
+
+    def feed(batch: Any) -> Any:
+        if args.per != "event":
+            return batch.feed(model, learns)
+        options = {"k": args.guesses or 1, "exclude": exclude, "learn": learns, "resume": True}
+        predictions = batch.pass_to(model, model.top_many, **options)
+        guesses.update(predictions.columns())
+        return predictions.bits
 
     def scored() -> Iterator[tuple[Any, Any]]:
         for batch in tally.counting_streams(reading.batches(reader, args.files)):
-            surprises = batch.feed(model, learns)
+            surprises = feed(batch)
             tally.add(surprises)
             if args.plot and args.per != "stream" and not args.window:
                 curve.extend(surprises)
@@ -73,7 +93,7 @@ def run(args: argparse.Namespace) -> None:
         rows = curve.following(rows, measure) if args.plot else rows
     elif args.per or args.top or args.plot:
         most = None if args.per and not args.top else args.top or 5
-        measure, rows = "bits", scores.event_rows(scored(), most)
+        measure, rows = "bits", scores.event_rows(scored(), most, guesses)
     else:
         collections.deque(scored(), maxlen=0)
         rows = []
