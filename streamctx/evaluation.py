@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -84,6 +85,9 @@ def evaluate(
     learn: bool = True,
     k: int = 3,
     exclude: Iterable[Symbol] | None = None,
+    fields: Any = None,
+    times: Any = None,
+    given: Any = None,
 ) -> Report:
     """Predict each symbol and then learn it, as `update_many` does.
 
@@ -97,4 +101,4 @@ def evaluate(
     if not isinstance(model, Model):
         raise TypeError(f"evaluate needs a streamctx model, not a {type(model).__name__}.")
     k = settings.whole("k", k, 1, MOST_GUESSES)
-    return Report(*model.ranked(symbols, keys, learn, max(k, 3), exclude), k)
+    return Report(*model.ranked(symbols, keys, learn, max(k, 3), exclude, fields, times, given), k)

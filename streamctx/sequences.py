@@ -118,8 +118,8 @@ def tail(context: Any, length: int) -> tuple[Any, ...]:
     return tuple(as_list((list(items) if isinstance(items, Iterator) else items)[-length:]))
 
 
-def with_ends(symbols: Any, keys: Any) -> tuple[Any, Any]:
-    """Put END straight after each key's last symbol.
+def with_ends(symbols: Any, keys: Any) -> tuple[Any, Any, list[int]]:
+    """Put END straight after each key's last symbol. Also returns the places of those ENDs.
 
     Ends learned in one burst after the sample would teach a model that everything now ends.
     """
@@ -127,15 +127,17 @@ def with_ends(symbols: Any, keys: Any) -> tuple[Any, Any]:
     try:
         lasts = {key: place for place, (_, key) in enumerate(zip(symbols, keys, strict=True))}
     except (TypeError, ValueError):
-        return symbols, keys  # they will be refused, with the cause
+        return symbols, keys, []  # they will be refused, with the cause
     ended: tuple[list[Any], list[Any]] = [], []
+    places: list[int] = []
     start = 0
     for last in sorted(lasts.values()):
         n_ends = symbols[last] is not END
         ended[0].extend((*symbols[start : last + 1], *[END] * n_ends))
         ended[1].extend((*keys[start : last + 1], *[keys[last]] * n_ends))
+        places += [len(ended[0]) - 1] * n_ends
         start = last + 1
-    return ended
+    return *ended, places
 
 
 def translate(chunk: Chunk, table: dict[Any, int], otherwise: Callable[[Any], int]) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -56,6 +56,7 @@ class Alphabet(Vocabulary):
         self._free: list[int] = []  # retired codes, in the order in which they are given out
         self._n_reused = 0  # of those, for good
         self._offered: list[int] = []
+        self.on_offer: Callable[[int, Symbol], None] | None = None
         self._known: list[Symbol] = []
         # The known symbols, and a dict of them: copying it is faster than building one.
         self.blank: tuple[list[Symbol], dict[Symbol, float]] = [], {}
@@ -112,6 +113,8 @@ class Alphabet(Vocabulary):
         code = self._free[place] if place < len(self._free) else len(self.symbols)
         if code >= len(self._sizes):
             self._reserve(code + 1)
+        if self.on_offer:
+            self.on_offer(code, symbol)
         self._offered.append(code)
         self._sizes[code] = size + self._overhead
         self.symbols[code : code + 1] = (symbol,)

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from streamctx.engine.engine import Engine
-from streamctx.kernels import queries
 from streamctx.symbols import END, Symbol
 
 _INSERTION_SORTED = 64  # beyond this k, `top` sorts the whole distribution
@@ -15,18 +14,18 @@ _INSERTION_SORTED = 64  # beyond this k, `top` sorts the whole distribution
 def distribution(engine: Engine, slot: int) -> dict[Symbol, float]:
     known, blank = engine.alphabet.blank
     chances = blank.copy()
-    if queries.fill_dict.call(engine.address, slot, id(chances), id(known), len(known)):
+    if engine.queries.fill_dict.call(engine.address, slot, id(chances), id(known), len(known)):
         return chances
     engine.alphabet.renew_blank()
     return distribution(engine, slot)
 
 
 def novelty(engine: Engine, slot: int) -> float:
-    return queries.weigh.call(engine.address, slot)
+    return engine.queries.weigh.call(engine.address, slot)
 
 
 def likeliest(engine: Engine, slot: int) -> Symbol:
-    if queries.top.call(engine.address, slot, 1, 0):
+    if engine.queries.top.call(engine.address, slot, 1, 0):
         return engine.alphabet.symbols[engine.store.choices.item(0)]
     return None
 
@@ -54,15 +53,15 @@ def top(
     symbols = engine.alphabet.symbols
     if among is None and k <= _INSERTION_SORTED:
         n_excluded = set_excluded(engine, exclude) if exclude else 0
-        k = queries.top.call(engine.address, slot, k, n_excluded)
+        k = engine.queries.top.call(engine.address, slot, k, n_excluded)
         best = map(symbols.__getitem__, engine.store.choices[:k].tolist())
         return list(zip(best, engine.store.chances[:k].tolist()))
     if among is None:
         chances = distribution(engine, slot)
     else:
         codes = sorted(code for code in set(map(engine.alphabet.code, among)) if code > 0)
-        queries.weigh.call(engine.address, slot)
-        pairs = ((code, queries.chance_of.call(engine.address, code)) for code in codes)
+        engine.queries.weigh.call(engine.address, slot)
+        pairs = ((code, engine.queries.chance_of.call(engine.address, code)) for code in codes)
         chances = {symbols[code]: chance for code, chance in pairs if chance}
     for symbol in exclude:
         chances.pop(symbol, None)

@@ -13,12 +13,17 @@ import numpy as np
 from streamctx import interrupts, sequences
 from streamctx.engine.alphabet import Alphabet
 from streamctx.engine.budget import Budget
+from streamctx.engine.fields import tables
+from streamctx.engine.fields.stage import Field, Stage
 from streamctx.engine.rule import Rule
 from streamctx.engine.streams import Keys, Streams
 from streamctx.interrupts import uninterrupted
-from streamctx.kernels import step
+from streamctx.kernels import queries, step
 from streamctx.kernels.codes import END_CODE, GAP, UNKNOWN
 from streamctx.kernels.core import SPARE
+from streamctx.kernels.fields import queries as fields_queries
+from streamctx.kernels.fields import step as fields_step
+from streamctx.kernels.fields.layout import MAX_FIELDS
 from streamctx.kernels.memory import MIB
 from streamctx.kernels.step import (
     ADRIFT,
@@ -32,7 +37,7 @@ from streamctx.kernels.step import (
     TOO_SURPRISING,
 )
 from streamctx.kernels.trie import arrays, slots
-from streamctx.symbols import Symbol
+from streamctx.symbols import Symbol, checked
 
 MAX_DEPTH = 10_000
 MAX_SIZE = 32_768  # MiB; indices have 31 bits
@@ -55,6 +60,13 @@ class Observer(Protocol):
         """Steps have been taken, and codes may be retired next."""
 
 
+class Columns(Protocol):
+    """The fields and times of a bulk call."""
+
+    def hold(self, start: int, n_events: int) -> int:
+        """Get ready for the events from `start` on, and say for how many of them."""
+
+
 class Pass(NamedTuple):
     """How a bulk call takes its steps."""
 
@@ -62,6 +74,7 @@ class Pass(NamedTuple):
     keys: Keys  # the model's own streams, or guests
     limit: float = INF  # it stops before a symbol whose surprise is over this
     observer: Observer | None = None
+    columns: Columns | None = None
 
 
 class Piece(NamedTuple):
@@ -81,6 +94,9 @@ class Engine:
     ) -> None:
         self.rule = rule
         self.max_size = max_size
+        self.half_life = half_life
+        self.fields: Stage | None = None
+        self.queries: Any = queries  # or the fields stage's kernels of the same names
         self.lock = threading.RLock()
         self.is_owing = False  # the rule has put off its `maintain` until it is needed
         self.store = rule.store = store = rule.layout.new()
@@ -97,32 +113,89 @@ class Engine:
         self.streams = Streams(store)
         self.budget = Budget(store, self.alphabet, self.streams, rule, half_life)
         self._fixed_bytes += rule.prepare(int(max_size * MIB), half_life)
-        self._set_budget()
+        self._check_room(0, "settings")
+        store.budget = int(max_size * MIB) - self._fixed_bytes
         self.chunk_size = max(64, min(16384, store.budget // 2048, 2**21 // store.memory))
         self._stride = self.chunk_size  # less while chunks are being cut short
         self._spare: tuple[int, tuple[Symbol, ...]] | None = None  # a clock, and SPARE's context
         self._regrow = 0  # its address, once it has been needed
         for name, entry in rule.entries.items():
             setattr(store, name, entry.address)
+        self._step_entry = step.step
         self._step = step.step.call
         self._codes = self.alphabet.codes.first
         self._slots = self.streams.slots.first
         self.budget.schedule()
         _ENGINES.add(self)
 
-    def _set_budget(self) -> None:
+    def _check_room(self, n_more: int, what: str) -> None:
         """There must be room for a stream, and for a closed alphabet's tables."""
         store = self.store
-        store.budget = int(self.max_size * MIB) - self._fixed_bytes
-        least = 4096 + 512 * store.memory + 3 * store.symbol_bytes
-        least += 8 * self.rule.n_pinned * slots.NODE_BYTES
-        if store.budget < least:
-            needed = math.ceil((least + self._fixed_bytes) / MIB * 100) / 100
-            raise ValueError(f"max_size must be at least {needed} (MiB) with these settings.")
+        least = 4096 + 512 * store.memory + 3 * store.symbol_bytes * (not store.is_open)
+        least += 8 * self.rule.n_pinned * slots.NODE_BYTES + self._fixed_bytes + n_more
+        if int(self.max_size * MIB) < least:
+            needed = math.ceil(least / MIB * 100) / 100
+            raise ValueError(f"max_size must be at least {needed} (MiB) with these {what}.")
 
     @property
     def n_bytes(self) -> int:
         return self._fixed_bytes - self.rule.unfilled_bytes() + self.budget.used
+
+    @property
+    def reads_ring(self) -> bool:
+        """Whether predictions depend on a stream's ring, and not only on its place in the trie."""
+        return bool(self.rule.memory > 1 or self.rule.n_pinned or self.store.mix_in)
+
+    def fit(self) -> None:
+        """Evict at once whatever is over the budget."""
+        attempt = 0
+        while self.budget.used > self.store.budget:
+            self.budget.make_room(attempt)
+            attempt += 1
+        self.streams.settle_evicted()
+
+    # Fields
+
+    def check_fields(self, fields: Iterable[Field]) -> tuple[list[Field], int]:
+        """Those that are new, and the bytes that adding them takes; or an error."""
+        held = self.fields.numbers if self.fields else {}
+        n_bytes = 0 if self.fields else tables.fixed_bytes(int(self.max_size * MIB), self.half_life)
+        new = []
+        for name, is_given in fields:
+            if (name, is_given) not in held:
+                name, size = checked(name, "field name")
+                new.append((name, is_given))
+                n_bytes += tables.FIELD_BYTES + size
+        if len(held) + len(new) > MAX_FIELDS:
+            extra = new[MAX_FIELDS - len(held)][0]
+            raise ValueError(
+                f"A model takes at most {MAX_FIELDS} fields, and {extra!r} would be one more."
+            )
+        self._check_room(n_bytes, "fields")
+        return new, n_bytes
+
+    def add_fields(self, fields: Iterable[Field]) -> Stage:
+        """Switch the fields stage on, if it is not, and give it those fields."""
+        new, n_bytes = self.check_fields(fields)
+        if self.fields and not new:
+            return self.fields
+        call = fields_step.step.call  # compiling may be interrupted
+        entries = Stage.addresses()
+        with uninterrupted():
+            if self.fields is None:
+                parts = self.store, self.alphabet, self.streams
+                self.fields = Stage(*parts, entries, int(self.max_size * MIB), self.half_life)
+                self.queries = fields_queries
+                self._step_entry = fields_step.step
+                self._step = call
+                self._spare = None
+            for field in new:
+                self.fields.add(field)
+            self._fixed_bytes += n_bytes
+            self.store.budget -= n_bytes
+            self.fit()
+            self.budget.schedule()
+        return self.fields
 
     # One symbol
 
@@ -256,7 +329,10 @@ class Engine:
                 if keys is not None:
                     keys.settle(slot)
             if status == DONE:
-                self._spare = None if keys or UNKNOWN in codes else (store.clock, context)
+                if self.fields:
+                    fields_step.set_context.call(self.address, slot, len(codes))
+                elif not keys and UNKNOWN not in codes:
+                    self._spare = store.clock, context
                 return slot
             attempt = self.make_room(status, attempt)
             self.streams.settle_evicted()
@@ -291,7 +367,7 @@ class Engine:
         done = 0
         try:
             for chunk, key_chunk in chunks:
-                for piece in self._pieces(chunk, key_chunk, how):
+                for piece in self._pieces(chunk, key_chunk, how, done):
                     done += len(piece.surprises)
                     yield piece
                     if piece.error:
@@ -303,15 +379,21 @@ class Engine:
                 fate = "learned" if how.options & LEARN else "scored"
                 error.args = (f"{error} At position {done:,}: the {done:,} before it were {fate}.",)
             raise
+        finally:
+            if self.fields:
+                self.fields.release()
 
     def _pieces(
-        self, symbols: sequences.Chunk, keys: sequences.Chunk | None, how: Pass
+        self, symbols: sequences.Chunk, keys: sequences.Chunk | None, how: Pass, offset: int
     ) -> Iterator[Piece]:
         start = 0
         stop = len(symbols)
         refusal = None
         while start < stop:
-            span = slice(start, min(stop, start + self._stride))
+            length = min(stop - start, self._stride)
+            if how.columns:
+                length = how.columns.hold(offset + start, length)
+            span = slice(start, start + length)
             try:
                 piece = self._run(symbols[span], None if keys is None else keys[span], how)
             except sequences.BadItem as bad:
@@ -341,7 +423,7 @@ class Engine:
                 how.observer.ready(len(codes))
             while done < len(codes) and n_retired == self.budget.evicted["symbols"]:
                 entries = (
-                    step.step.address,
+                    self._step_entry.address,
                     self._regrow,
                     how.observer.address if how.observer else 0,
                 )
@@ -379,6 +461,8 @@ class Engine:
         self.alphabet.settle()
         self.streams.settle_all()
         self.streams.dismiss_guests()
+        if self.fields:
+            self.fields.release()
         self.rule.recover(self)
 
 

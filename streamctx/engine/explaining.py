@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from streamctx import text
 from streamctx.engine.engine import Engine
+from streamctx.engine.fields.influence import describe_fields
 from streamctx.kernels import queries
 from streamctx.symbols import Symbol
 
@@ -71,6 +72,14 @@ def describe(best: list[tuple[Symbol, float]], evidence: list[Evidence]) -> str:
         rows.append((f"{item.weight:.1%}", *cells))
     guesses = ", ".join(f"{text.show(symbol)} {chance:.1%}" for symbol, chance in best)
     return f"Next: {guesses}\n{text.table(rows, '><><')}"
+
+
+def influence(engine: Engine, slot: int) -> str:
+    """More lines for `describe`, if fields or times took part."""
+    if engine.fields is None:
+        return ""
+    engine.queries.weigh.call(engine.address, slot)
+    return describe_fields(engine.fields, engine.alphabet.symbols)
 
 
 def _rounded(count: float) -> str:

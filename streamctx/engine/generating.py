@@ -7,7 +7,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from streamctx.engine.engine import Engine
-from streamctx.kernels import queries
 from streamctx.kernels.codes import END_CODE
 from streamctx.kernels.core import SPARE
 
@@ -22,7 +21,9 @@ def sample(engine: Engine, slot: int, n: int, rng: np.random.Generator) -> list[
     while len(codes) < n and codes[-1:] != [END_CODE] and engine.store.n_known:
         size = min(n - len(codes), 256 + len(codes), engine.chunk_size)
         drawn = np.empty(size, np.int32)
-        codes += drawn[: queries.sample(engine.address, slot, rng.random(size), drawn)].tolist()
+        codes += drawn[
+            : engine.queries.sample(engine.address, slot, rng.random(size), drawn)
+        ].tolist()
         slot = SPARE
     return codes
 
@@ -47,7 +48,7 @@ def forecast(engine: Engine, slot: int, horizon: int) -> Iterator[np.ndarray]:
         for step in range(horizon):
             joint = np.empty((len(slots), len(codes)))
             for row, context in zip(joint, slots.tolist()):
-                row[:] = store.chances[: queries.distribution.call(engine.address, context)]
+                row[:] = store.chances[: engine.queries.distribution.call(engine.address, context)]
             joint *= weights[:, None]
             chances = joint.sum(axis=0)
             if codes[0] == END_CODE:
@@ -61,7 +62,7 @@ def forecast(engine: Engine, slot: int, horizon: int) -> Iterator[np.ndarray]:
                 first = first_guest if fits_below else int(slots.max(initial=first_guest)) + 1
                 engine.streams.table.reserve(first + len(picked))
                 rows, columns = np.divmod(picked, len(codes))
-                queries.branch(engine.address, slots[rows], codes[columns], first)
+                engine.queries.branch(engine.address, slots[rows], codes[columns], first)
                 slots, weights = _merge_equal(engine, first + np.arange(len(picked)), weights)
                 picked, weights = _thin(weights, most, rng)
                 slots = slots[picked]
@@ -85,11 +86,14 @@ def _merge_equal(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Streams that will predict alike from here on become one."""
     records = engine.store.streams[slots]
-    reads_ring = engine.rule.memory > 1 or engine.rule.n_pinned or engine.store.mix_in
-    if reads_ring:
+    if engine.reads_ring:
         states = engine.streams.table.rings()[slots]
     else:
         states = np.stack([records["node"], records["length"]], axis=1)
+    if engine.fields:
+        traces = engine.fields.store.traces[slots]
+        own = np.stack([traces[name] for name in ("last", "previous", "seen")], axis=1)
+        states = np.hstack([states, own * traces["is_informed"][:, None]])
     rows = np.ascontiguousarray(states).view(f"V{states.itemsize * states.shape[1]}").ravel()
     _, firsts, groups = np.unique(rows, return_index=True, return_inverse=True)
     return slots[firsts], np.bincount(groups, weights, len(firsts))

@@ -59,7 +59,7 @@ class Ranker:
 
     def ready(self, n_steps: int) -> None:
         store = self._engine.store
-        store.top = queries.top.address
+        store.top = self._engine.queries.top.address
         store.reserve("choices", self._k)
         store.n_wanted = self._k
         store.n_excluded = asking.set_excluded(self._engine, self._exclude)

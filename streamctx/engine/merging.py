@@ -26,6 +26,8 @@ def merge(engine: Engine, other: Engine) -> None:
             raise ValueError(
                 f"The models cannot be merged: {reprlib.repr(strangers[0])} is not in the alphabet."
             )
+    if other.fields:
+        engine.add_fields(other.fields.numbers)
     with uninterrupted():
         engine.leave_spare()
         engine.budget.finish()
@@ -36,11 +38,7 @@ def merge(engine: Engine, other: Engine) -> None:
             _absorb(engine, other)
         finally:
             store.budget = budget
-        attempt = 0
-        while engine.budget.used > budget:
-            engine.budget.make_room(attempt)
-            attempt += 1
-        engine.streams.settle_evicted()
+        engine.fit()
         engine.rule.merged(engine)
         engine.is_owing = False
         engine.budget.schedule()
@@ -63,9 +61,12 @@ def _absorb(engine: Engine, other: Engine) -> None:
     engine.budget.absorb(other.budget, other.store.n_seen)
     node_map = np.zeros(0, np.int32) if engine.rule.n_pinned else _add_trie(store, other, code_map)
     engine.rule.absorb(engine, other, code_map, node_map)
+    slots = {}
     for key, past in pasts(other).items():
         if key not in engine.streams.slots:
-            engine.stand(past, True, engine.streams, key)
+            slots[other.streams.find(key)] = engine.stand(past, True, engine.streams, key)
+    if engine.fields and other.fields:
+        engine.fields.absorb(other.fields, code_map, slots)
 
 
 def _adopt_symbols(engine: Engine, other: Engine) -> np.ndarray:

@@ -27,6 +27,7 @@ class Rule:
     layout: Layout = CORE
     note_ranges: dict[str, tuple[float, float]] = {}  # noqa: RUF012  # for each field of `notes`
     counts_repeats = False
+    takes_fields = False
     memory = 1  # streams remember this many codes, or `depth` if that is more
     code_columns: tuple[str, ...] = ()  # its own, that have an item for each code
     n_pinned = 0  # the most nodes that there can be of those that are never evicted

@@ -48,6 +48,7 @@ def state(engine: Engine) -> dict[str, Any]:
         **tables,
         "streams": engine.streams.state(),
         "rule": engine.rule.state(),
+        "fields": engine.fields and engine.fields.state(),
     }
 
 
@@ -65,6 +66,10 @@ def _slab(engine: Engine, first: int, n_rows: int, forwarded: np.ndarray) -> np.
 
 def restore(engine: Engine, saved: dict[str, Any]) -> None:
     store = engine.store
+    if fields := saved.get("fields"):
+        names = [(name, bool(is_given)) for name, is_given in fields["names"]]
+        require(len(set(names)) == len(names), "a field is listed twice")
+        engine.add_fields(names)
     store.n_seen = settings.whole("n_seen", saved["n_seen"], 0, NEVER // 2)
     store.clock = settings.whole("clock", saved["clock"], 0, NEVER // 2)
     store.unit = settings.number("unit", saved["unit"], 1, 2**24 if store.growth != 1 else 1)
@@ -83,6 +88,9 @@ def restore(engine: Engine, saved: dict[str, Any]) -> None:
     engine.budget.check()
     engine.streams.restore(saved["streams"])
     engine.rule.restore(saved["rule"])
+    if engine.fields:
+        engine.fields.mark_all(engine.alphabet)
+        engine.fields.restore(saved["fields"])
     engine.budget.schedule()
 
 

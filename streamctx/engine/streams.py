@@ -28,7 +28,8 @@ class Table:
 
     def __init__(self, store: State) -> None:
         self.store = store
-        self.widths = {"streams": 1, "rings": store.memory}  # in items, for each slot
+        # Each column's store, and its items for each slot
+        self._columns = {"streams": (store, 1), "rings": (store, store.memory)}
         self.sizes: Any = None  # views of those fields
         self.used: Any = None
         self.resize(FIRST_SLOT + 2)
@@ -38,11 +39,16 @@ class Table:
         with uninterrupted():
             self.sizes = self.used = None  # or their memory could not be moved
             try:
-                for name, width in reversed(self.widths.items()):
-                    store.resize(name, n_slots * width)
+                for name, (owner, width) in reversed(self._columns.items()):
+                    owner.resize(name, n_slots * width)
             finally:
                 self.sizes = store.streams["size"]
                 self.used = store.streams["used"]
+
+    def attach(self, owner: State, name: str, width: int) -> None:
+        """Keep a column of another store at so many items for each slot."""
+        self._columns[name] = owner, width
+        owner.resize(name, len(self.sizes) * width)
 
     def reserve(self, n_slots: int) -> None:
         if n_slots > len(self.sizes):
@@ -111,6 +117,7 @@ class Streams(Keys):
     def __init__(self, store: State) -> None:
         super().__init__(Table(store), FIRST_SLOT)
         self._store = store
+        self._overhead = OVERHEAD + 4 * store.memory
         self._evicted: list[np.ndarray] = []  # slots that are yet to be settled
         fresh = store.streams[FRESH]
         fresh["used"] = fresh["held"] = 1
@@ -121,7 +128,14 @@ class Streams(Keys):
         self.table.rings()[FRESH, 0] = START_CODE
 
     def _charge(self, key_size: int) -> int:
-        return key_size + OVERHEAD + 4 * self._store.memory
+        return key_size + self._overhead
+
+    def charge_more(self, n_bytes: int) -> None:
+        """Every stream now takes so much more."""
+        own = slice(FIRST_SLOT, FIRST_SLOT + len(self._keys))
+        self._overhead += n_bytes
+        self.table.sizes[own] += n_bytes
+        self._store.stream_bytes += n_bytes * int(np.count_nonzero(self.table.used[own]))
 
     def find(self, key: Symbol) -> int:
         """The slot to read a key's context from: FRESH if its stream is not open."""

@@ -62,6 +62,7 @@ CORE = Layout(
     refine=int,  # (address, slot): move probability among the known codes in `chances`
     mix_in=int,  # (address, slot) -> the weight of all that; the rest goes to `bonuses`
     adapt=int,  # (address, slot, code): learn from that prediction, before it is counted
+    fields=int,  # the address of the fields stage's store, once there is one
     # Where the stream in hand stands: its record's fields, brought up to date by `streams.stand`
     node=int,
     length=int,

@@ -4,14 +4,25 @@ from __future__ import annotations
 
 import contextlib
 import copy
-from collections.abc import Iterable, Iterator, Sized
-from typing import Any, Self
+from collections.abc import Iterable, Iterator, Mapping, Sized
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from river import base
 
 from streamctx import sequences, settings
-from streamctx.engine import Engine, Rule, asking, explaining, generating, listing, merging, saving
+from streamctx.engine import (
+    Engine,
+    Rule,
+    asking,
+    explaining,
+    generating,
+    informing,
+    listing,
+    merging,
+    outcomes,
+    saving,
+)
 from streamctx.engine import alphabet as alphabets
 from streamctx.engine.engine import MAX_SIZE, Observer, Pass, Piece
 from streamctx.kernels.step import LEARN, SCORE
@@ -20,6 +31,8 @@ from streamctx.models import contexts
 from streamctx.models.wrappers import refuse_resampling
 from streamctx.snapshot import Snapshotted, require
 from streamctx.symbols import END, Symbol, checked
+
+Row: TypeAlias = Mapping[Any, Any]  # one event's fields, by name
 
 _LEARN_AND_SCORE = LEARN | SCORE
 
@@ -38,16 +51,25 @@ class Model(Snapshotted, base.Classifier):
     half_life
         Evidence loses half its weight each time this many symbols are learned.
 
+    `Predictor` and `ContextTree` also take `use`: the fields of river's `x` to take as `given`.
+
     `metadata` is a dict of the user's own, which snapshots keep.
     """
 
     _MUST_MATCH: tuple[str, ...] = ("max_depth",)  # the settings that merging needs to be equal
 
     def _build(
-        self, rule: Rule, by: Any, alphabet: Any, max_size: float, half_life: float | None
+        self,
+        rule: Rule,
+        by: Any,
+        alphabet: Any,
+        max_size: float,
+        half_life: float | None,
+        use: Iterable[Any] | None = None,
     ) -> None:
         """Check the shared arguments, and start empty."""
         self.by = by if by is None else checked(by, "field name")[0]
+        self.use = None if use is None else _names(use)
         self.max_size = settings.number("max_size", max_size, 0, MAX_SIZE)
         self.alphabet = alphabet if alphabet is None else alphabets.listed(alphabet, self.max_size)
         self.half_life = None if half_life is None else settings.number("half_life", half_life, 1)
@@ -59,9 +81,24 @@ class Model(Snapshotted, base.Classifier):
 
     # Learning
 
-    def update(self, symbol: Symbol, key: Symbol = None, learn: bool = True) -> float:
-        """The symbol's surprise in bits. The stream moves on, learning unless told not to."""
-        return self._engine.update(symbol, key, _LEARN_AND_SCORE if learn else SCORE)
+    def update(
+        self,
+        symbol: Symbol,
+        key: Symbol = None,
+        learn: bool = True,
+        fields: Row | None = None,
+        time: Any = None,
+        given: Row | None = None,
+    ) -> float:
+        """The symbol's surprise in bits. The stream moves on, learning unless told not to.
+
+        `fields` and `time` come with the event, and inform the stream's later predictions.
+        `given` has fields that were known before it, and informs this one alone.
+        """
+        options = _LEARN_AND_SCORE if learn else SCORE
+        if fields is None and time is None and given is None:
+            return self._engine.update(symbol, key, options)
+        return informing.update(self._engine, symbol, key, options, fields, time, given)
 
     def update_many(
         self,
@@ -69,11 +106,18 @@ class Model(Snapshotted, base.Classifier):
         keys: Iterable[Symbol] | None = None,
         learn: bool = True,
         context: Iterable[Symbol] | None = None,
+        fields: Any = None,
+        times: Any = None,
+        given: Any = None,
     ) -> np.ndarray:
-        """`update` for each symbol. `context` is where the default stream stands at first."""
+        """`update` for each symbol. `context` is where the default stream stands at first.
+
+        `fields` and `given` are dataframes, or dicts of columns.
+        """
         engine = self._engine
         with engine.lock:
-            how = Pass(_LEARN_AND_SCORE if learn else SCORE, engine.streams)
+            symbols, columns = informing.prepare(engine, symbols, fields, times, given)
+            how = Pass(_LEARN_AND_SCORE if learn else SCORE, engine.streams, columns=columns)
             return _joined(engine.feed(symbols, keys, self._checked(context), how), symbols)
 
     def update_until(
@@ -82,6 +126,9 @@ class Model(Snapshotted, base.Classifier):
         symbols: Iterable[Symbol],
         keys: Iterable[Symbol] | None = None,
         learn: bool = True,
+        fields: Any = None,
+        times: Any = None,
+        given: Any = None,
     ) -> np.ndarray:
         """`update_many`, up to the first symbol whose surprise is over `limit`.
 
@@ -91,7 +138,10 @@ class Model(Snapshotted, base.Classifier):
             raise TypeError("update_until may stop early, so it needs a sequence, not an iterator.")
         engine = self._engine
         with engine.lock:
-            how = Pass(_LEARN_AND_SCORE if learn else SCORE, engine.streams, float(limit))
+            symbols, columns = informing.prepare(engine, symbols, fields, times, given)
+            how = Pass(
+                _LEARN_AND_SCORE if learn else SCORE, engine.streams, float(limit), columns=columns
+            )
             return _joined(engine.feed(symbols, keys, None, how), symbols)
 
     def learn_sequence(
@@ -100,6 +150,9 @@ class Model(Snapshotted, base.Classifier):
         keys: Iterable[Symbol] | None = None,
         context: Iterable[Symbol] | None = None,
         end: bool = False,
+        fields: Any = None,
+        times: Any = None,
+        given: Any = None,
     ) -> None:
         """Learn a finished sample, with no scores.
 
@@ -108,16 +161,19 @@ class Model(Snapshotted, base.Classifier):
         """
         engine = self._engine
         with engine.lock:
+            symbols, columns = informing.prepare(engine, symbols, fields, times, given)
             if end:
                 engine.alphabet.code(END)  # a closed alphabet may refuse it
                 if keys is not None:
-                    symbols, keys = sequences.with_ends(symbols, keys)
-            how = Pass(LEARN, engine.streams)
+                    symbols, keys, places = sequences.with_ends(symbols, keys)
+                    if columns:
+                        columns.insert(places)
+            how = Pass(LEARN, engine.streams, columns=columns)
             with engine.rule.sampling(engine):
                 pieces = engine.feed(symbols, keys, self._checked(context), how)
                 n_steps = sum(len(piece.surprises) for piece in pieces)
                 if end and keys is None and n_steps and None in engine.streams.slots:
-                    list(engine.feed([END], None, None, how))
+                    list(engine.feed([END], None, None, Pass(LEARN, engine.streams)))
 
     def close(self, key: Symbol = None) -> None:
         """Drop a stream without learning an end."""
@@ -156,15 +212,21 @@ class Model(Snapshotted, base.Classifier):
     # Asking
 
     def surprise(
-        self, symbol: Symbol, key: Symbol = None, context: Iterable[Symbol] | None = None
+        self,
+        symbol: Symbol,
+        key: Symbol = None,
+        context: Iterable[Symbol] | None = None,
+        given: Row | None = None,
     ) -> float:
         """What `update` would return."""
-        with self._engine.lock:
+        with self._asking(given):
             return self._engine.peek(symbol, self._slot(key, context))
 
-    def novelty(self, key: Symbol = None, context: Iterable[Symbol] | None = None) -> float:
+    def novelty(
+        self, key: Symbol = None, context: Iterable[Symbol] | None = None, given: Row | None = None
+    ) -> float:
         """The probability that the next symbol is a new one."""
-        with self._engine.lock:
+        with self._asking(given):
             return asking.novelty(self._engine, self._slot(key, context))
 
     def top(
@@ -174,6 +236,7 @@ class Model(Snapshotted, base.Classifier):
         context: Iterable[Symbol] | None = None,
         among: Iterable[Symbol] | None = None,
         exclude: Iterable[Symbol] | None = None,
+        given: Row | None = None,
     ) -> list[tuple[Symbol, float]]:
         """The `k` likeliest symbols with their probabilities, of all or of those `among`.
 
@@ -181,7 +244,7 @@ class Model(Snapshotted, base.Classifier):
         """
         if type(k) is not int or k < 0:
             k = settings.whole("k", k)
-        with self._engine.lock:
+        with self._asking(given):
             return asking.top(self._engine, self._slot(key, context), k, among, exclude)
 
     def top_many(
@@ -191,6 +254,9 @@ class Model(Snapshotted, base.Classifier):
         k: int = 5,
         learn: bool = True,
         exclude: Iterable[Symbol] | None = None,
+        fields: Any = None,
+        times: Any = None,
+        given: Any = None,
         *,
         resume: bool = False,
     ) -> listing.Predictions:
@@ -202,22 +268,34 @@ class Model(Snapshotted, base.Classifier):
         k = settings.whole("k", k, 0, listing.MOST_GUESSES)
         with self._engine.lock:
             lister = listing.Lister(self._engine, k, exclude)
-            return lister.finish(self._observed(symbols, keys, learn, lister, resume)[0])
+            extras = fields, times, given
+            return lister.finish(self._observed(symbols, keys, extras, learn, lister, resume)[0])
 
     def score(
         self,
         symbols: Iterable[Symbol],
         keys: Iterable[Symbol] | None = None,
         context: Iterable[Symbol] | None = None,
+        fields: Any = None,
+        times: Any = None,
+        given: Any = None,
     ) -> np.ndarray:
         """Each symbol's surprise, in new streams, with the model frozen."""
         engine = self._engine
         with engine.lock, engine.streams.guests() as (guests, _):
-            pieces = engine.feed(symbols, keys, self._checked(context), Pass(SCORE, guests))
+            symbols, columns = informing.prepare(
+                engine, symbols, fields, times, given, is_frozen=True
+            )
+            how = Pass(SCORE, guests, columns=columns)
+            pieces = engine.feed(symbols, keys, self._checked(context), how)
             return _joined(pieces, symbols)
 
     def forecast(
-        self, horizon: int, key: Symbol = None, context: Iterable[Symbol] | None = None
+        self,
+        horizon: int,
+        key: Symbol = None,
+        context: Iterable[Symbol] | None = None,
+        given: Row | None = None,
     ) -> list[dict[Symbol, float]]:
         """One distribution for each of the next steps. A stream that has ended stays at END.
 
@@ -226,7 +304,7 @@ class Model(Snapshotted, base.Classifier):
         which has no bias and is typically right to 0.01.
         """
         horizon = settings.whole("horizon", horizon, 0, 1_000_000)
-        with self._engine.lock:
+        with self._asking(given):
             slot = self._slot(key, context)
             known = self._engine.alphabet.known()
             if not known:
@@ -240,11 +318,12 @@ class Model(Snapshotted, base.Classifier):
         seed: int | None = None,
         key: Symbol = None,
         context: Iterable[Symbol] | None = None,
+        given: Row | None = None,
     ) -> list[Symbol]:
         """`n` generated symbols, or fewer if the last is END."""
         n = settings.whole("n", n)
         rng = np.random.default_rng(seed)
-        with self._engine.lock:
+        with self._asking(given):
             codes = generating.sample(self._engine, self._slot(key, context), n, rng)
             return self._engine.alphabet.decode(codes)
 
@@ -254,17 +333,32 @@ class Model(Snapshotted, base.Classifier):
         context: Iterable[Symbol] | None = None,
         limit: int = 200,
         seed: int | None = 0,
+        given: Row | None = None,
     ) -> list[Symbol]:
         """A typical rest of the stream: the most central of 32 samples, by edit distance."""
         limit = settings.whole("limit", limit)
         rng = np.random.default_rng(seed)
         context = list(context) if isinstance(context, Iterator) else context
-        with self._engine.lock:
+        with self._asking(given):
             samples = [
                 generating.sample(self._engine, self._slot(key, context), limit, rng)
                 for _ in range(generating.SAMPLES)
             ]
             return self._engine.alphabet.decode(generating.most_central(samples))
+
+    def chance(
+        self, symbol: Symbol, key: Symbol = None, context: Iterable[Symbol] | None = None
+    ) -> float:
+        """The probability that a symbol, or any in a set or list, comes before the stream ends."""
+        with self._engine.lock:
+            return outcomes.chance(self._engine, self._slot(key, context), symbol)
+
+    def remaining(
+        self, key: Symbol = None, context: Iterable[Symbol] | None = None
+    ) -> outcomes.Remaining:
+        """What is left of a stream: its median `steps` and `seconds`, and their 80% `interval`."""
+        with self._engine.lock:
+            return outcomes.remaining(self._engine, self._slot(key, context))
 
     def explain(
         self, key: Symbol = None, context: Iterable[Symbol] | None = None
@@ -277,8 +371,9 @@ class Model(Snapshotted, base.Classifier):
 
     def learn_one(self, x: dict[Any, Any], y: Symbol) -> None:
         """Learn the next symbol `y`, after `x["context"]` or else the stream's own past."""
+        given = self._given(x) if self.use else None
         if "context" in x and (context := x["context"]) is not None:
-            with self._engine.lock:
+            with informing.giving(self._engine, given, y) if given else self._engine.lock:
                 if isinstance(context, str):
                     self._texts.check(self._engine.alphabet, context, y)
                 self._engine.learn_after(context, y)
@@ -287,26 +382,30 @@ class Model(Snapshotted, base.Classifier):
             refuse_resampling()
             self._has_checked_callers = True
         key = None if self.by is None else settings.field(x, self.by, "by")
-        self._engine.update(y, key, LEARN)
+        if given:
+            informing.update(self._engine, y, key, LEARN, None, None, given)
+        else:
+            self._engine.update(y, key, LEARN)
 
     def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Symbol, float]:
         """The probability of each known symbol. They sum to 1."""
         engine = self._engine
-        with engine.lock:
+        with self._asking(self._given(x)) if self.use else engine.lock:
             if self.by is None and "context" not in x:
                 return asking.distribution(engine, engine.slot(None, None))
             return asking.distribution(engine, self._slot(*self._whereabouts(x)))
 
     def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> Symbol:
         """The likeliest symbol, or None if none is known."""
-        with self._engine.lock:
+        with self._asking(self._given(x)):
             return asking.likeliest(self._engine, self._slot(*self._whereabouts(x)))
 
     def debug_one(self, x: dict[Any, Any]) -> str:
-        """The likeliest symbols, and the contexts that carried them, with their counts."""
+        """The likeliest symbols, the contexts that carried them, and the fields that moved them."""
         key, context = self._whereabouts(x)
-        with self._engine.lock:
-            return explaining.describe(self.top(5, key, context), self.explain(key, context))
+        with self._asking(self._given(x)):
+            contexts = explaining.describe(self.top(5, key, context), self.explain(key, context))
+            return contexts + explaining.influence(self._engine, self._slot(key, context))
 
     @property
     def _multiclass(self) -> bool:
@@ -358,23 +457,40 @@ class Model(Snapshotted, base.Classifier):
             return held | {f"evicted_{name}": n for name, n in engine.budget.evicted.items()}
 
     def ranked(
-        self, symbols: Any, keys: Any, learn: bool, k: int, exclude: Iterable[Symbol] | None
+        self,
+        symbols: Any,
+        keys: Any,
+        learn: bool,
+        k: int,
+        exclude: Iterable[Symbol] | None,
+        fields: Any = None,
+        times: Any = None,
+        given: Any = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """`update_many` or `score`, and each symbol's place among the likeliest, from 0 to k.
 
         At a gap or an excluded symbol it is -1.
         """
         ranker = listing.Ranker(self._engine, k, exclude)
-        return self._observed(symbols, keys, learn, ranker)
+        return self._observed(symbols, keys, (fields, times, given), learn, ranker)
 
     def _observed(
-        self, symbols: Any, keys: Any, learn: bool, observer: Observer, resume: bool = False
+        self,
+        symbols: Any,
+        keys: Any,
+        extras: tuple[Any, Any, Any],
+        learn: bool,
+        observer: Observer,
+        resume: bool = False,
     ) -> tuple[np.ndarray, np.ndarray]:
         engine = self._engine
         with engine.lock, contextlib.ExitStack() as stack:
             own = learn or resume
             streams = engine.streams if own else stack.enter_context(engine.streams.guests())[0]
-            how = Pass(_LEARN_AND_SCORE if learn else SCORE, streams, observer=observer)
+            symbols, columns = informing.prepare(engine, symbols, *extras, is_frozen=not own)
+            how = Pass(
+                _LEARN_AND_SCORE if learn else SCORE, streams, observer=observer, columns=columns
+            )
             pieces = list(engine.feed(symbols, keys, None, how))
         surprises = np.concatenate([np.zeros(0), *(piece.surprises for piece in pieces)])
         return surprises, np.concatenate([np.zeros(0, int), *(piece.observed for piece in pieces)])
@@ -386,6 +502,13 @@ class Model(Snapshotted, base.Classifier):
         if context is None and self.by is not None:
             return settings.field(x, self.by, "by"), None
         return None, context
+
+    def _given(self, x: dict[Any, Any]) -> Row | None:
+        return {name: x.get(name) for name in self.use} if self.use else None
+
+    def _asking(self, given: Row | None) -> Any:
+        """What a question holds: the lock, and any fields that are given."""
+        return self._engine.lock if given is None else informing.giving(self._engine, given)
 
     def _checked(self, context: Any) -> Any:
         if isinstance(context, str):
@@ -424,3 +547,10 @@ def _joined(pieces: Iterator[Piece], symbols: Any) -> np.ndarray:
         joined[done : done + len(piece.surprises)] = piece.surprises
         done += len(piece.surprises)
     return joined[:done]
+
+
+def _names(names: Iterable[Any]) -> list[Symbol]:
+    """A lone `str` is one name."""
+    return [
+        checked(name, "field name")[0] for name in ([names] if isinstance(names, str) else names)
+    ]

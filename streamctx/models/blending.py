@@ -17,6 +17,7 @@ from streamctx.models.neighbours import Neighbourly, merge_factors
 class Blend(Neighbourly):
     layout = blend.BLEND
     counts_repeats = True
+    takes_fields = True
     note_ranges = {  # noqa: RUF012
         "repeats": (0, rows.LARGEST_COUNT),
         "stop": (float(-blend.STOP_PRIOR), float(1 - blend.STOP_PRIOR)),

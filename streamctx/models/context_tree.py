@@ -60,6 +60,7 @@ class ContextTree(TrieModel):
         alphabet: Iterable[Symbol] | None = None,
         max_size: float = 1024,
         half_life: float | None = None,
+        use: Iterable[Any] | None = None,
     ) -> None:
         self.max_depth = settings.whole("max_depth", max_depth, 0, MAX_DEPTH)
         if criterion is None:
@@ -78,7 +79,7 @@ class ContextTree(TrieModel):
         self._shown: tuple[tuple[int, int], Tree] | None = None  # a moment, and the tree then
         picks = Criterion(criterion, self.alpha, self.n_contexts, cost, self.cutoff, self.seed)
         self._rule = Pruned(self.max_depth, picks, self.reprune_every)
-        self._build(self._rule, by, alphabet, max_size, half_life)
+        self._build(self._rule, by, alphabet, max_size, half_life, use)
 
     def _refuse_contradictions(self) -> None:
         chosen = [name for name in ("alpha", "n_contexts") if getattr(self, name) is not None]

@@ -40,7 +40,8 @@ class Predictor(TrieModel):
         max_size: float = 1024,
         half_life: float | None = None,
         effort: str = "normal",
+        use: Iterable[Any] | None = None,
     ) -> None:
         self.max_depth = settings.whole("max_depth", max_depth, 0, MAX_DEPTH)
         self.effort = settings.one_of("effort", effort, _RULES)
-        self._build(_RULES[self.effort](self.max_depth), by, alphabet, max_size, half_life)
+        self._build(_RULES[self.effort](self.max_depth), by, alphabet, max_size, half_life, use)

@@ -41,6 +41,7 @@ class Criterion(NamedTuple):
 
 class Pruned(Rule):
     layout = pruned.PRUNED
+    takes_fields = True
     note_ranges = {"splits": (0, len(ALPHAS))}  # noqa: RUF012
 
     def __init__(self, depth: int, criterion: Criterion, every: int | None) -> None:

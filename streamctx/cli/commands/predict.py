@@ -1,8 +1,9 @@
-"""Say what is likely to come next.
+"""Say what is likely to come next, and how a stream will end.
 
 examples:
   streamctx predict --state tickets.sctx Open Assign
   streamctx predict --state tickets.sctx --key T-1042 --horizon 3
+  streamctx predict --state tickets.sctx --open today.csv --chance Refund --csv
   streamctx predict --train events.csv --symbol activity --by case --complete Open --rest
   streamctx predict --state book.sctx "in the begin"
 """
@@ -11,10 +12,15 @@ from __future__ import annotations
 
 import argparse
 import heapq
+from collections.abc import Iterator
 from typing import Any
 
+import streamctx as sc
 from streamctx.cli import arguments, modelling, output, reading, typed
 from streamctx.text import show_context
+
+_UNITS = {"days": 86_400, "hours": 3600, "min": 60, "s": 1}
+_NEEDS_ENDS = "a model that has learned how streams end. Learn finished ones with --complete."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,29 +30,128 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--top", type=arguments.positive, default=5, metavar="K", help="how many (default: 5)")
     add("--horizon", type=arguments.positive, metavar="N", help="each of the next N steps")
     add("--rest", action="store_true", help="also give a typical rest of the stream")
+    add(
+        "--chance",
+        action="append",
+        default=[],
+        metavar="SYMBOL",
+        help="also give the chance that this occurs before the stream ends (may be repeated)",
+    )
+    add(
+        "--open",
+        nargs="*",
+        metavar="FILE",
+        help="a row for each open stream: the model's own, or those of these files",
+    )
+    add("--csv", action="store_true", help="print CSV")
     reading.add_options(parser)
     modelling.add_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
+    if args.open is not None and (args.symbols or args.key or args.horizon or args.midway):
+        raise ValueError("--open covers every stream, so it takes no symbols, --key or --horizon.")
     model = modelling.source_model(args)
+    if args.chance and sc.END not in model.symbols:
+        raise ValueError(f"--chance needs {_NEEDS_ENDS}")
+    reader = reading.saved_reader(model)
+    targets = {f"chance_{word}": typed.symbols([word], model, reader) for word in args.chance}
+    if args.open is None:
+        _print_next(args, model, targets)
+    else:
+        _print_open(args, model, targets)
+
+
+def _print_next(args: argparse.Namespace, model: Any, targets: dict[str, Any]) -> None:
     place = typed.place(args, model)
-    result = {"next": _rows(model.top(args.top, **place)), "novelty": model.novelty(**place)}
+    ranges = reading.bin_ranges(model)
+
+    def rows(likeliest: list[tuple[Any, float]]) -> Iterator[dict[str, Any]]:
+        for symbol, chance in likeliest:
+            named = {"symbol": symbol} | ({"range": ranges.get(symbol)} if ranges else {})
+            yield named | {"probability": chance}
+
+    chances = {name: model.chance(symbols, **place) for name, symbols in targets.items()}
+    result = {"next": list(rows(model.top(args.top, **place))), "novelty": model.novelty(**place)}
     if args.horizon:
         result["forecast"] = [
             {"step": step} | row
-            for step, chances in enumerate(model.forecast(args.horizon, **place), 1)
-            for row in _rows(heapq.nlargest(args.top, chances.items(), key=lambda each: each[1]))
+            for step, ahead in enumerate(model.forecast(args.horizon, **place), 1)
+            for row in rows(heapq.nlargest(args.top, ahead.items(), key=lambda each: each[1]))
         ]
     if args.rest:
         result["rest"] = model.complete(**place)
+    table = result.get("forecast", result["next"])
     if args.json:
-        output.print_json(result)
-        return
-    output.print_table(result.get("forecast", result["next"]))
-    if args.rest:
-        print(f"\nA typical rest: {show_context(result['rest'])}")
+        output.print_json(result | chances)
+    elif args.csv:
+        rest = {"rest": show_context(result["rest"])} if args.rest else {}
+        output.print_csv(row | chances | rest for row in table)
+    else:
+        output.print_table(table)
+        if chances:
+            print()
+            output.print_facts(chances, as_json=False)
+        if args.rest:
+            print(f"\nA typical rest: {show_context(result['rest'])}")
 
 
-def _rows(likeliest: list[tuple[Any, float]]) -> list[dict[str, Any]]:
-    return [{"symbol": symbol, "probability": chance} for symbol, chance in likeliest]
+def _print_open(args: argparse.Namespace, model: Any, targets: dict[str, Any]) -> None:
+    if args.open:
+        _follow(args, model)
+    if not model.open_keys:
+        output.note("No stream is open. Name a file of unfinished ones after --open.")
+    elif sc.END not in model.symbols:
+        output.note(f"To say what is left of a stream takes {_NEEDS_ENDS}")
+    rows = _open_rows(args, model, targets)
+    if args.json:
+        for row in rows:
+            output.print_json(row)
+    elif args.csv:
+        output.print_csv(rows)
+    else:
+        output.print_table(map(_readable, rows))
+
+
+def _follow(args: argparse.Namespace, model: Any) -> None:
+    """Put the files' streams, unlearned and unfinished, in the place of the model's own."""
+    for key in list(model.open_keys):
+        model.close(key)
+    unfinished = argparse.Namespace(**vars(args) | {"complete": False})
+    reader = reading.reader_for(unfinished, args.open, model, learns=False)
+    for batch in reading.batches(reader, args.open):
+        batch.feed(model, learn=False)
+
+
+def _open_rows(
+    args: argparse.Namespace, model: Any, targets: dict[str, Any]
+) -> Iterator[dict[str, Any]]:
+    has_ends = sc.END in model.symbols
+    for key, past in model.pasts().items():
+        symbol, probability = next(iter(model.top(1, key)), (None, None))
+        row = {"stream": key, "last": past[-1] if past else None}
+        row |= {"next": symbol, "probability": probability}
+        row |= {name: model.chance(symbols, key) for name, symbols in targets.items()}
+        if has_ends:
+            left = model.remaining(key)
+            row["steps_left"] = left.steps
+            if left.seconds is not None:
+                row["seconds_left"] = left.seconds
+                row["seconds_low"], row["seconds_high"] = left.interval
+        if args.rest:
+            rest = model.complete(key)
+            row["rest"] = rest if args.json else show_context(rest)
+        yield row
+
+
+def _readable(row: dict[str, Any]) -> dict[str, Any]:
+    if "seconds_left" in row:
+        row["time_left"] = _duration(row.pop("seconds_left"))
+        low, high = (_duration(row.pop(f"seconds_{end}")) for end in ("low", "high"))
+        row["80% within"] = f"{low} to {high}"
+    return row
+
+
+def _duration(seconds: float) -> str:
+    unit = next((unit for unit, length in _UNITS.items() if seconds >= length), "s")
+    return f"{seconds / _UNITS[unit]:,.1f} {unit}"

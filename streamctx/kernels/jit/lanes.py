@@ -137,7 +137,7 @@ def quad(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
 
 
 def _splatter(kind: Vector) -> Any:
-    @primitive(lambda value: np.full(WIDTH, value).astype(kind.item.name))
+    @primitive(lambda value: np.full(kind.width, value).astype(kind.item.name))
     def splat(typing: Any, value: Any) -> Any:
         def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
             return converted(context, builder, args[0], sig.args[0], kind)
@@ -260,3 +260,59 @@ def reversed_lanes(typing: Any, vector: Any) -> Any:
         return shuffle(builder, args[0], args[0], range(WIDTH - 1, -1, -1))
 
     return vector(vector), generate
+
+
+# Wide vectors, of 2 * WIDTH floats
+
+load_wide = _loader(2 * WIDTH)
+wide = _splatter(_PAIRS)
+
+
+def _function(name: str, twin: Any) -> Any:
+    @primitive(twin)
+    def function(typing: Any, vector: Any) -> Any:
+        def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+            shape = ir.FunctionType(vector.llvm, [vector.llvm])
+            full_name = f"llvm.{name}.v{vector.width}f32"
+            return builder.call(
+                cgutils.get_or_insert_function(builder.module, shape, full_name), args
+            )
+
+        return vector(vector), generate
+
+    return function
+
+
+root = _function("sqrt", np.sqrt)
+floor = _function("floor", np.floor)
+
+
+@primitive(lambda values: values.view(np.int32).astype(np.float32))
+def bits_as_floats(typing: Any, values: Any) -> Any:
+    """`float_bits`, converted to floats."""
+
+    def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        return builder.sitofp(builder.bitcast(*args, ir.VectorType(I32, values.width)), values.llvm)
+
+    return values(values), generate
+
+
+@primitive(lambda bits: bits.astype(np.int32).view(np.float32))
+def from_bits(typing: Any, bits: Any) -> Any:
+    """The reverse."""
+
+    def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        return builder.bitcast(builder.fptosi(*args, ir.VectorType(I32, bits.width)), bits.llvm)
+
+    return bits(bits), generate
+
+
+@primitive(np.max)
+def largest(typing: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        def most(a: Any, b: Any) -> Any:
+            return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+        return builder.extract_element(_folded(builder, args[0], most), I32(0))
+
+    return vector.item(vector), generate

@@ -1,0 +1,1 @@
+"""Fields and times: the stage that corrects a prediction by them, and its casebook."""
