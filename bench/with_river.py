@@ -27,7 +27,7 @@ def next_activity() -> None:
     common.print_table("Next activity", header, rows)
 
 
-def wrappers(make: Callable[[], Any], shares: dict[int, float]) -> dict[str, Any]:
+def wrappers(make: Callable[[], Any], shares: dict[Any, float]) -> dict[str, Any]:
     """`shares` is the mix of labels that the samplers aim for."""
     softmax = linear_model.SoftmaxRegression(optim.SGD(0.1))
     policy = bandit.EpsilonGreedy(0.1, seed=1)
