@@ -294,14 +294,13 @@ def test_a_merged_model_resumes_each_source_that_its_inputs_watched(run):
 
 def test_merge_does_not_guess_between_sources_of_one_name(run):
     for host, name in ("a", "events.csv"), ("b", "today.csv"):
-        Path(host).mkdir()
-        Path(name).rename(f"{host}/app.csv")
-        run(f"watch {host}/app.csv {BY_CASE} --once --state {host}.sctx")
+        Path(name).replace("app.csv")  # as on two machines
+        run(f"watch app.csv {BY_CASE} --once --state {host}.sctx")
     run("merge a.sctx b.sctx --state new.sctx")
-    assert "different places in file app.csv" in run.err
+    assert "different places in" in run.err and "app.csv" in run.err
     assert Session(sc.load("new.sctx")).positions() == {}
     run("merge a.sctx b.sctx --state b.sctx")  # its own position still holds
-    run("watch b/app.csv --once --state b.sctx")
+    run("watch app.csv --once --state b.sctx")
     assert run.err.startswith("streamctx: events: 0,")
 
 

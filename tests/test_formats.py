@@ -80,6 +80,16 @@ def test_every_format_gives_the_same_events(name, block, monkeypatch):
         assert batch.fields == {"resource": ["112", "113", "112"], "amount": [20.0, None, 1.5]}
 
 
+def test_every_format_gives_the_same_model(capsys):
+    answers = set()
+    for name in "log.csv", "log.parquet", "log.xlsx", "log.xes":
+        options = "--symbol activity --by case --with resource,amount --time time --complete"
+        assert main(f"learn {export(name)} {options} --state {name}.sctx --json".split()) == 0
+        assert main(f"predict Open --state {name}.sctx --json".split()) == 0
+        answers.add(capsys.readouterr().out)
+    assert len(answers) == 1
+
+
 def test_xes_needs_no_options():
     batch = whole(export("log.xes"))
     assert (batch.symbols[0], batch.keys, batch.times[1]) == ("Open", ["7", "7", "8"], 1706745600)
