@@ -1,15 +1,18 @@
 """Corrupt snapshots, and run whatever loads. The test starts this with numba's bounds checks on."""
 
+import itertools
 import random
 import resource
 import sys
 from collections import Counter
+from pathlib import Path
 
 import naive
 import xxhash
 from models import FACTORIES
 
 import streamctx as sc
+from streamctx.engine import budget
 
 SYMBOLS = [*naive.events(8, n=200)[0], *range(140), *"abab"]
 KEYS = [i % 3 for i in range(len(SYMBOLS))]
@@ -21,12 +24,22 @@ def original(make, seed):
     return model.to_bytes()
 
 
+def in_a_sweep(make, phase):
+    budget.FEWEST_SLICES = 60
+    model = make(max_depth=4, max_size=0.07, half_life=900)
+    for symbol in itertools.chain.from_iterable((i, i % 5, i % 3) for i in range(9999)):
+        model.update(symbol)
+        if model._engine.budget.state()["sweep"]["phase"] >= phase:
+            return model.to_bytes()
+    raise AssertionError(phase)
+
+
 def corrupted(data, rng):
     """Half of the changes fall among the settings and counters, which come first."""
     data = bytearray(data)
     for _ in range(rng.choice([1, 1, 2, 4])):
         place = rng.randrange(
-            rng.choice([min(len(data), 900), len(data), max(len(data) - 20_480, 900)])
+            rng.choice([min(len(data), 900), len(data), max(len(data) - 32_768, 900)])
         )
         data[place] = rng.choice(
             [0, 1, 2, 3, 127, 255, data[place] ^ 1 << rng.randrange(8), rng.randrange(256)]
@@ -59,6 +72,10 @@ def exercise(model, rng):
 def main(n):
     resource.setrlimit(resource.RLIMIT_AS, (8 << 30, 8 << 30))
     originals = [original(make, seed) for make in FACTORIES.values() for seed in range(3)]
+    folder = Path(__file__).parent / "snapshots"
+    released = [*folder.glob("v1-*.snapshot"), *folder.glob("models/*.snapshot")]
+    originals += [path.read_bytes() for path in sorted(released)]
+    originals += map(in_a_sweep, [sc.Predictor, FACTORIES["smc"]] * 3, [2, 3, 4, 4, 6, 2])
     outcomes = Counter()
     for seed in range(n):
         rng = random.Random(seed)

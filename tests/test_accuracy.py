@@ -2,6 +2,7 @@
 
 import gzip
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,16 +19,22 @@ def bible(shared):
     return read(shared / "data/kjv_train.txt.gz"), read(shared / "data/kjv_genesis.txt")
 
 
+def test_the_bundled_text():
+    text = (Path(__file__).parents[1] / "examples/genesis.txt").read_text()
+    assert sc.Predictor().update_many(text).mean() <= 1.51
+
+
 def test_bible(bible):
     model = sc.Predictor()
     training = model.update_many(bible[0])
-    assert model.score(bible[1]).mean() <= 1.45
-    assert np.append(training, model.update_many(bible[1])).mean() <= 1.285
+    assert model.score(bible[1]).mean() <= 1.445
+    assert np.append(training, model.update_many(bible[1])).mean() <= 1.27
+    assert model.n_bytes <= 48 * model.n_seen and len(model.to_bytes()) <= 28 * model.n_seen
     tree = model.champions().with_size(3000)
     assert tree.score(bible[1]).mean() / math.log2(27) <= 0.420
 
 
-@pytest.mark.parametrize(("max_size", "bits"), [(16, 1.37), (64, 1.31)])
+@pytest.mark.parametrize(("max_size", "bits"), [(16, 1.32), (64, 1.27)])
 def test_bible_under_a_cap(bible, max_size, bits):
     assert sc.Predictor(max_size=max_size).update_many(b"".join(bible)).mean() <= bits
 

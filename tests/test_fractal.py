@@ -326,3 +326,13 @@ def test_guessing_has_a_normalized_log_loss_of_one():
     assert normalized_log_loss(model.score(["a", None, "b"]), 27) == approx(1)
     with pytest.raises(ValueError, match="no surprises"):
         normalized_log_loss([], 2)
+
+
+def test_a_mini_batch_resumes_exactly_after_a_merge():
+    for seed in range(120):
+        model, other = (sc.FractalMachine(6, batch_size=16) for _ in range(2))
+        for each, offset in (model, 0), (other, 1):
+            each.update_many(naive.events(2 * seed + offset, n=200)[0])
+        model.merge(other)
+        resumed, more = sc.from_bytes(model.to_bytes()), naive.markov_source(seed, 200)
+        np.testing.assert_array_equal(resumed.update_many(more), model.update_many(more))

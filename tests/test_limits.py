@@ -1,6 +1,8 @@
 """Running for a long time: the cap, forgetting, huge counts, threads and interrupts."""
 
 import concurrent.futures
+import gc
+import itertools
 import math
 import os
 import random
@@ -8,11 +10,14 @@ import signal
 import subprocess
 import sys
 import threading
+import time
+import weakref
+from pathlib import Path
 
 import naive
 import numpy as np
 import pytest
-from models import every_model
+from models import FACTORIES, every_model
 from pytest import approx
 
 import streamctx as sc
@@ -170,8 +175,7 @@ def test_ctrl_c_leaves_the_model_of_a_prefix():
             model.learn_sequence(symbols)
         twin.learn_sequence(symbols[: model.n_seen])
         more = symbols[model.n_seen :][:500]
-        # It may have stopped just after an eviction that the twin makes for the first of these.
-        np.testing.assert_array_equal(model.update_many(more)[1:], twin.update_many(more)[1:])
+        np.testing.assert_array_equal(model.update_many(more), twin.update_many(more))
         assert model.to_bytes() == twin.to_bytes()
 
 
@@ -194,3 +198,71 @@ def test_no_array_reserves_far_more_than_the_cap():
     model.update_many(np.arange(40_000) % 7, keys=np.arange(40_000))
     store = model._engine.store
     assert max(getattr(store, name).nbytes for name in store.columns) <= 2 * 16 * 2**20
+
+
+def run_python(program, **environment):
+    command = [sys.executable, "-c", program]
+    run = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    return run.stdout
+
+
+def test_address_space_follows_what_is_used():
+    program = f"""
+import resource, streamctx as sc
+text = open({str(Path(__file__).parents[1] / "examples/genesis.txt")!r}).read()
+sc.Predictor().update_many(text[:999])
+reserved = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (reserved + 700 * 2**20,) * 2)
+models = [sc.Predictor() for _ in range(30)]
+print(sum(len(model.update_many(text[:100_000])) for model in models))
+"""
+    if not os.path.exists("/proc/self/statm"):
+        pytest.skip("needs Linux")
+    assert run_python(program) == "3000000\n"
+
+
+def test_a_damaged_cache_costs_only_a_compilation(tmp_path):
+    program = "import streamctx as sc; print(sc.Templates().update('took 12 ms'))"
+    expected = run_python(program, NUMBA_CACHE_DIR=str(tmp_path))
+    for pattern, contents in ("*.nbi", b""), ("*.nbc", b"junk"):
+        for path in (paths := list(tmp_path.rglob(pattern))):
+            path.write_bytes(contents)
+        assert paths and run_python(program, NUMBA_CACHE_DIR=str(tmp_path)) == expected
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("kind", [sc.Predictor, sc.FractalMachine])
+def test_a_child_forked_while_another_thread_learns_can_use_the_model(kind):
+    model, stop = kind(max_size=CAP), threading.Event()
+    symbols = (f"id{i}" if i % 9 == 0 else i % 5 for i in itertools.count())
+    sc.from_bytes(model.to_bytes()).learn_sequence(itertools.islice(symbols, 30_000))
+    endless = itertools.takewhile(lambda _: not stop.is_set(), symbols)
+    (thread := threading.Thread(target=model.learn_sequence, args=[endless])).start()
+    try:
+        for _ in range(5):
+            time.sleep(0.02)
+            if not (child := os.fork()):
+                try:
+                    signal.alarm(120)
+                    model.update_many(["child", 1, 2])
+                    os._exit("child" not in sc.from_bytes(model.to_bytes()).symbols)
+                finally:
+                    os._exit(2)
+            assert os.waitpid(child, 0)[1] == 0
+    finally:
+        stop.set()
+        thread.join()
+
+
+def test_a_model_is_freed_as_soon_as_it_is_dropped():
+    gc.disable()
+    try:
+        for make in FACTORIES.values():
+            model = make()
+            model.learn_sequence("abracadabra" * 9)
+            store = weakref.ref(model._engine.store)
+            del model
+            assert store() is None
+    finally:
+        gc.enable()

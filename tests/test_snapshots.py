@@ -20,7 +20,7 @@ import pytest
 from models import FACTORIES, every_model
 
 import streamctx as sc
-from streamctx.snapshot import container
+from streamctx.snapshot import columns, container
 
 FIXTURES = Path(__file__).parent / "snapshots"
 
@@ -35,6 +35,12 @@ def model():
 @pytest.mark.parametrize("path", sorted(FIXTURES.glob("*.snapshot")), ids=lambda path: path.stem)
 def test_released_snapshots_go_on_as_recorded(path):
     model, expected = sc.load(path), json.loads(path.with_suffix(".json").read_text())
+    if isinstance(model, sc.Predictor):  # which predicts new streams by other factors now
+        model.update(expected["symbols"][0], expected["keys"][0])
+        n_first = expected["keys"].count(expected["keys"][0])
+        surprises = model.update_many(expected["symbols"][1:n_first], expected["keys"][1:n_first])
+        np.testing.assert_allclose(surprises, expected["surprises"][1:n_first], rtol=5e-3)
+        return
     assert model.predict_proba_one({"context": "ab"})["a"] == pytest.approx(
         expected["a_after_ab"], rel=1e-4
     )
@@ -42,10 +48,46 @@ def test_released_snapshots_go_on_as_recorded(path):
     np.testing.assert_allclose(surprises, expected["surprises"], rtol=1e-3, atol=1e-4)
 
 
-def test_every_model_has_a_fixture():
-    assert {f"v1-{name.replace(' ', '-')}" for name in FACTORIES} <= {
-        path.stem for path in FIXTURES.iterdir()
-    }
+@pytest.mark.parametrize("name", ["evicted", "faded", "closed", "wide", "huge"])
+def test_released_snapshots_open_whole(name):
+    expected = json.loads((FIXTURES / "models/expected.json").read_text())[name]
+    model = sc.load(FIXTURES / f"models/{name}.snapshot")
+    for _ in range(2):
+        assert (model.n_seen, model.open_keys) == (expected["n_seen"], expected["open_keys"])
+        assert [each for each in model.symbols if each is not sc.END] == expected["symbols"]
+        assert model.metadata == {"note": name}
+        path = model.champions()
+        assert path[0].leaves[()] == pytest.approx(dict(expected["root"]), rel=1e-12)
+        assert path[-1].log_likelihood == pytest.approx(expected["log_likelihood"], rel=1e-6)
+        if name != "evicted":
+            top = dict(model.top(3, key=model.open_keys[-1]))
+            assert top == pytest.approx(dict(expected["top"]), rel=1e-5)
+        model = sc.from_bytes(model.to_bytes())
+    assert np.isfinite(model.update_many([0, 1, 2] * 2000)).all()
+    assert model.n_bytes <= model.max_size * 2**20
+
+
+def test_every_released_model_has_a_fixture():
+    names = {f"v1-{name.replace(' ', '-')}" for name in FACTORIES.keys() - {"tree"}}
+    assert names <= {path.stem for path in FIXTURES.iterdir()}
+
+
+def test_columns_come_back_and_are_narrow():
+    rng = np.random.default_rng(0)
+    rare = np.where(rng.random(5000) < 0.01, 2**40, rng.integers(200, size=5000))
+    for values, most_bytes in [
+        (np.zeros(0, np.int32), 200),
+        (np.full(5000, 7), 200),
+        (np.arange(2**31 - 99, 2**31 + 4901).astype(np.int32), 200),
+        (rare, 6000),
+        (rng.integers(9, size=5000).astype(float), 5200),
+        (rng.random(5000).astype(np.float32).astype(float), 20_200),
+        (rng.random(5000), 40_200),
+        (rng.integers(-(2**63), 2**63 - 1, size=5000), 40_200),
+    ]:
+        data = columns.pack({"x": values})
+        np.testing.assert_array_equal(columns.unpack(data, {"x": values.dtype}, 5000)["x"], values)
+        assert len(data) <= most_bytes
 
 
 def test_a_snapshot_is_one_msgpack_map(model):
@@ -97,6 +139,13 @@ def test_a_snapshot_can_name_only_a_model(kind):
 @every_model
 def test_every_truncation_is_refused(make):
     data = fuzzing.original(make, 2)
+    for length in range(len(data)):
+        with pytest.raises(sc.SnapshotError):
+            sc.from_bytes(data[:length])
+
+
+def test_every_truncation_of_a_released_snapshot_is_refused():
+    data = (FIXTURES / "v1-markov.snapshot").read_bytes()
     for length in range(len(data)):
         with pytest.raises(sc.SnapshotError):
             sc.from_bytes(data[:length])

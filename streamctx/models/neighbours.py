@@ -197,7 +197,7 @@ class Neighbourly(Rule):
 def merge_factors(
     ours: tuple[np.ndarray, np.ndarray],
     theirs: tuple[np.ndarray, np.ndarray],
-    start_rate: float,
+    start_rate: float | np.ndarray,
     slowest: float,
 ) -> None:
     """Each is a table of factors and their rates. Ours move toward theirs by the evidence.

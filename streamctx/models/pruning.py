@@ -14,10 +14,8 @@ from streamctx.engine import Engine, Rule
 from streamctx.engine.saving import refill
 from streamctx.kernels.codes import NEVER
 from streamctx.kernels.rules import pruned
-from streamctx.kernels.trie import rows as trie_rows
-from streamctx.kernels.trie import sweeping
+from streamctx.models import kept
 from streamctx.models.trie_model import counts_of
-from streamctx.snapshot import require
 from streamctx.trees import criteria, smc
 from streamctx.trees.champions import Champions
 from streamctx.trees.survey import Counts
@@ -139,10 +137,7 @@ class Pruned(Rule):
     def _trail(self) -> np.ndarray:
         """The events that `smc` keeps, oldest first."""
         store = self.store
-        events = np.roll(store.trail[: store.n_trailed], -store.n_trailed)
-        if len(events):
-            sweeping.find_survivors(store.address, events["node"])
-        return events
+        return kept.followed(store, np.roll(store.trail[: store.n_trailed], -store.n_trailed))
 
     def _set_trail(self, events: np.ndarray) -> None:
         store = self.store
@@ -156,17 +151,14 @@ class Pruned(Rule):
         self._set_trail(self._trail())
 
     def forget_condemned(self) -> None:
-        codes = self.store.trail["code"]
-        codes[self.store.symbols["condemned"][codes] != 0] = 0
+        kept.forget_condemned(self.store, self.store.trail)
 
     def absorb(
         self, engine: Engine, other: Engine, code_map: np.ndarray, node_map: np.ndarray
     ) -> None:
         store = self.store
-        events = other.rule.state()["trail"].view(pruned.EVENT)
-        events["node"] = np.maximum(node_map[events["node"]], 0)
-        events["code"] = code_map[events["code"]]
-        self._set_trail(np.append(self._trail(), events))
+        events = other.rule.state()["trail"].view(store.trail.dtype)
+        self._set_trail(np.append(self._trail(), kept.mapped(events, code_map, node_map)))
         if len(store.losses) and len(other.store.losses):
             store.losses[:] += other.store.losses * (store.unit / other.store.unit)
             store.chosen = int(store.losses.argmin())
@@ -180,8 +172,4 @@ class Pruned(Rule):
         self._pruned_at = settings.whole("pruned_at", saved["pruned_at"], 0, store.n_seen)
         store.chosen = settings.whole("chosen", saved["chosen"], 0, max(len(store.losses) - 1, 0))
         refill(store.losses, saved["losses"], -1, 1e30)
-        events = saved["trail"].view(pruned.EVENT)
-        has_codes = np.all((events["code"] >= 0) & (events["code"] < store.n_codes))
-        has_nodes = trie_rows.are_there(store.address, events["node"])
-        require(has_codes and has_nodes, "its latest events are out of range")
-        self._set_trail(events)
+        self._set_trail(kept.checked(store, saved["trail"]))

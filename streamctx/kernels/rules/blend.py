@@ -7,6 +7,10 @@ times a factor from each of three small tables, whose rows say what kind of leve
 Over that, each node has a Bayesian gate for "stop here and trust the plain counts", as in context
 tree switching. The blend wins on text, and the gate on noisy sources.
 
+There are two sets of factors. The live set serves a stream whose latest symbol was learned. To any
+other, "last" and a context's age tell only the order in which the model was trained. So the
+settled set does without them, and looks at the counts alone.
+
 Levels are worked on WIDTH at a time, one in each lane. `tests/twin.py` has the same rule, plainly.
 """
 
@@ -14,8 +18,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from streamctx.kernels import levels
-from streamctx.kernels.codes import TINY, UNKNOWN, State
+from streamctx.kernels import levels, streams
+from streamctx.kernels.codes import START_CODE, TINY, UNKNOWN, State
+from streamctx.kernels.core import CORE
 from streamctx.kernels.jit import Entry, Layout, inline, lanes, outline, view
 from streamctx.kernels.jit.lanes import (
     WIDTH,
@@ -31,35 +36,40 @@ from streamctx.kernels.jit.lanes import (
     where,
 )
 from streamctx.kernels.neighbours.mixture import MIXTURE
-from streamctx.kernels.trie import paths
+from streamctx.kernels.trie import paths, slots
+from streamctx.kernels.trie.sweeping import EVENT
 
 f32 = np.float32
 
 START_FACTORS = (1.0, 0.35, 0.25, 0.9)
 START_RATE = 0.2
+SETTLED_START_RATE = 0.1
 SLOWEST_RATE = 0.004
 RATE_DECAY = 4.0  # 1 / rate**2 grows by twice this for each squared gradient, as in AdaGrad
 LAST_SLOPE = 0.2  # the evidence for "seen last", for each sighting
 NEGLIGIBLE = f32(0.02)  # of the probability: levels that carry less are not trained
 YOUTH = 1 << 17  # symbols, after which one in four trains the factors
-STALE = 4096
 
 STOP_PRIOR = f32(0.05)
 ROOT_STOP_PRIOR = 0.5
 STOP_RETURN = f32(0.0003)  # the share by which a gate goes back to its prior at each visit
+DISPROVED = f32(0.001)  # a gate that was this low is shut in the settled set, until it is
+DOUBTS = 3  # found higher so many times,
+FORGIVING = 16  # on one visit in so many. Else the last few symbols trained would throw it open.
 STOP_STRENGTH = f32(2)  # observations' worth of the level above in a stopped estimate
 
 # The tables, one after another. Their rows are chosen by
 #   the context's length (16), its successors (4), and whether it is the deepest (2);
 #   its count (16), its successors (8), and whether it is the deepest (2);
 #   its age (16), whether "last" was right the last three times (8), and whether the level above
-#   has the same last (2).
+#   has the same last (2). The settled set lacks this one.
 LENGTH_ROWS = 128
 COUNT_ROWS = 256
 RECENT_ROWS = 256
-ROWS = LENGTH_ROWS + COUNT_ROWS + RECENT_ROWS
+SETTLED = LENGTH_ROWS + COUNT_ROWS + RECENT_ROWS  # the first row of that set
+ROWS = SETTLED + LENGTH_ROWS + COUNT_ROWS
 
-# A node's note. Its mark says whether "last" was right the last three times.
+# A node's note. Its mark is 8 times the doubts, plus whether "last" was right the last three times.
 GATE = np.dtype([("repeats", "f4"), ("stop", "f4")])  # `stop` is the gate less STOP_PRIOR
 
 # For each level that has counts, what one part of the step leaves for the next.
@@ -86,6 +96,11 @@ BLEND = Layout(
     rates="f4",
     n_stages=int,
     blended=float,
+    plain_share=float,  # see `_use_plain_counts`; 0 if they are not used
+    own_repeats=float,  # of that level
+    events=EVENT,
+    n_events=int,
+    horizon=int,
     **STAGES,
 )
 
@@ -120,8 +135,7 @@ def _count_row(total: Lanes, distinct: Lanes) -> Lanes:
 
 @inline
 def _recent_row(m: State, i: int) -> Lanes:
-    now = m.n_seen + STALE * (m.length < m.reach)
-    age = (lanes.ints(now) - load(m.stamps, i)) & 0x7FFFFFFF
+    age = (lanes.ints(m.n_seen) - load(m.stamps, i)) & 0x7FFFFFFF
     doublings = _clipped((_doublings(floats(age) * 2, 0) * 3) >> 2, 15)
     lasts = load(m.lasts, i)
     agrees = shifted(lasts, 1, m.lasts[i - 1] if i else UNKNOWN) == lasts
@@ -129,25 +143,28 @@ def _recent_row(m: State, i: int) -> Lanes:
 
 
 @inline
-def _factors(m: State, i: int, total: Lanes, distinct: Lanes) -> Lanes:
+def _factors(m: State, i: int, total: Lanes, distinct: Lanes, is_live: bool) -> Lanes:
     """For the levels from i on."""
+    first = 0 if is_live else SETTLED
     shortest = shifted(load(m.depths, i), 1, m.depths[i - 1] if i else -1) + 1
     is_deepest = lanes.lane_numbers() == m.n_stages - 1 - i
-    length_rows = _length_row(shortest, distinct) + is_deepest
-    count_rows = _count_row(total, distinct) + is_deepest
-    recent_rows = _recent_row(m, i)
+    length_rows = _length_row(shortest, distinct) + is_deepest + first
+    count_rows = _count_row(total, distinct) + is_deepest + first
     store(m.length_rows, i, length_rows)
     store(m.count_rows, i, count_rows)
-    store(m.recent_rows, i, recent_rows)
     product = lanes.gather_quads(m.factors, length_rows) * lanes.gather_quads(m.factors, count_rows)
-    return product * lanes.gather_quads(m.factors, recent_rows)
+    if is_live:
+        recent_rows = _recent_row(m, i)
+        store(m.recent_rows, i, recent_rows)
+        product = product * lanes.gather_quads(m.factors, recent_rows)
+    return product
 
 
 # Predicting
 
 
 @inline
-def _mix_lanes(m: State, i: int, code: int) -> None:
+def _mix_lanes(m: State, i: int, code: int, is_live: bool) -> None:
     """Lanes past the last level are made to pass everything through."""
     fade = f32(1 / m.unit)
     is_level = lanes.lane_numbers() < m.n_stages - i
@@ -155,9 +172,11 @@ def _mix_lanes(m: State, i: int, code: int) -> None:
     distinct = larger(load(m.distincts, i), 1)
     seen = floats(distinct)
     repeats, stop = lanes.load_pairs(m.notes, i)
-    per_repeat, per_seen, to_last, passed = lanes.transposed(_factors(m, i, total, distinct))
+    per_repeat, per_seen, to_last, passed = lanes.transposed(
+        _factors(m, i, total, distinct, is_live)
+    )
     per_repeat = per_repeat * fade
-    to_last = to_last * ((repeats * fade + seen) * LAST_SLOPE + 1)
+    to_last = to_last * ((repeats * fade + seen) * LAST_SLOPE + 1) * is_live
     passed = passed * (seen + 1)
     scale = floats(1) / (per_repeat * repeats + per_seen * seen + (to_last + passed))
     store(m.per_repeat, i, per_repeat * scale)
@@ -169,16 +188,43 @@ def _mix_lanes(m: State, i: int, code: int) -> None:
     own = own + to_last * (load(m.lasts, i) == code)
     store(m.own, i, where(is_level, own * scale + TINY, 0))  # an underflow would spread as NaN
     stop = where(is_level, stop + STOP_PRIOR, 0)
+    if not is_live:
+        stop = where(load(m.marks, i) > 7, smaller(stop, STOP_RETURN * STOP_PRIOR), stop)
     store(m.going, i, floats(1) - stop)
     store(m.per_count, i, where(is_level, stop / (total + STOP_STRENGTH), 0))
+
+
+@inline
+def _use_plain_counts(m: State, slot: int) -> None:
+    """Repeats leave out what longer contexts have seen, as is right once those have failed.
+
+    Where the context is short only because the past is unknown, they have not. Its repeats are
+    then a share of its plain counts. They are changed in the levels alone.
+    """
+    i = m.n_stages - 1
+    m.plain_share = 0.0
+    is_short = m.length == m.reach < m.max_depth and m.n_stages == m.n_levels
+    if is_short and not (m.held and streams.recall(m, slot, m.held) == START_CODE):
+        m.own_repeats = m.notes[i].repeats
+        plain = m.totals[i] - m.distincts[i] * m.unit
+        if plain > m.own_repeats + m.unit / 2:
+            m.plain_share = plain / m.totals[i]
+            m.notes[i].repeats = plain
+            m.repeats[i] = m.plain_share * m.counts[i]
+
+
+@outline
+def _mix_levels(m: State, code: int, is_live: bool) -> None:
+    for i in range(0, m.n_stages, WIDTH):
+        _mix_lanes(m, i, code, is_live)
 
 
 @inline
 def mix(m: State, slot: int, code: int) -> None:
     """Work out each level's shares, and what they give to the code that was looked up."""
     m.n_stages = paths.n_counting(m)
-    for i in range(0, m.n_stages, WIDTH):
-        _mix_lanes(m, i, code)
+    _use_plain_counts(m, slot)
+    _mix_levels(m, code, m.streams[slot].is_live != 0)
 
 
 @inline
@@ -201,11 +247,11 @@ def _chained_up(own: Lanes, passed: Lanes, last: float) -> Lanes:
     )
 
 
-@inline
-def probability(m: State, code: int) -> float:
-    """After `mix`."""
+@outline
+def probability(m: State, base: float) -> float:
+    """After `mix`. `base` is the code's probability above the root."""
     fade = f32(1 / m.unit)
-    p = f32(levels.base(m, code))
+    p = f32(base)
     for i in range(0, m.n_stages, WIDTH):
         blended = _chained_down(load(m.own, i), load(m.passed, i), p)
         above = shifted(blended, 1, p)
@@ -236,6 +282,10 @@ def fill_weights(m: State) -> None:
         weight.last = going * m.to_last[i]
         going = going * m.passed[i] + (weight.count * STOP_STRENGTH + TINY)
         weight.count *= fade
+    if m.plain_share:
+        weight = m.weights[m.n_stages - 1]
+        weight.count += weight.repeat * m.plain_share
+        weight.repeat = 0.0
     levels.leave_to_base(m, going)
 
 
@@ -253,7 +303,7 @@ def _descend(m: State, row: int, gradient: Lanes) -> None:
 
 
 @outline
-def _train_factors(m: State, code: int) -> None:
+def _train_factors(m: State, code: int, is_live: bool) -> None:
     influence = f32(1) / f32(m.blended)
     for i in range(m.n_stages - 1, -1, -1):
         whole = m.own[i] + m.passed[i] * m.above[i]
@@ -265,12 +315,14 @@ def _train_factors(m: State, code: int) -> None:
         gradient = shares * surplus * influence
         _descend(m, m.length_rows[i], gradient)
         _descend(m, m.count_rows[i], gradient)
-        _descend(m, m.recent_rows[i], gradient)
+        if is_live:
+            _descend(m, m.recent_rows[i], gradient)
         influence *= m.passed[i]
 
 
 @inline
-def _move_gates(m: State, code: int) -> None:
+def _move_gates(m: State, code: int, luck: int) -> None:
+    forgiven = 8 * (luck < (1 << 32) // FORGIVING)
     for i in range(0, m.n_stages, WIDTH):
         is_level = lanes.lane_numbers() < m.n_stages - i
         repeats, stop = lanes.load_pairs(m.notes, i)
@@ -279,23 +331,84 @@ def _move_gates(m: State, code: int) -> None:
         lanes.store_pairs(m.notes, i, repeats, where(is_level, moved, stop))
         marks = load(m.marks, i)
         streaks = (marks * 2 + (load(m.lasts, i) == code)) & 7
-        store(m.marks, i, where(is_level, streaks, marks))
+        doubts = where(
+            posterior < DISPROVED, lanes.ints(8 * DOUBTS), larger((marks & 24) - forgiven, 0)
+        )
+        store(m.marks, i, where(is_level, doubts + streaks, marks))
 
 
 @inline
-def learn(m: State, code: int) -> None:
+def _keep_event(m: State, code: int, luck: int) -> None:
+    """`events` is an even sample of all that was learned, or of about the last `horizon`."""
+    place = (luck * min(m.n_seen + 1, m.horizon)) >> 32
+    if m.n_events < len(m.events):
+        place = m.n_events
+        m.n_events += 1
+    if place < len(m.events):
+        m.events[place].node = m.node
+        m.events[place].code = code
+
+
+@inline
+def learn(m: State, slot: int, code: int) -> None:
     """After `probability`."""
-    _move_gates(m, code)
-    # One step in four, chosen by the golden ratio so as to match no period of the source.
-    if m.n_seen < YOUTH or (m.n_seen * 0x9E3779B1) & 0xC0000000 == 0:
-        _train_factors(m, code)
+    luck = (m.n_seen * 0x9E3779B1) & 0xFFFFFFFF  # by the golden ratio, so as to match no period
+    if not m.streams[slot].is_live:
+        _mix_levels(m, code, True)
+        probability(m, levels.base(m, code))
+    _move_gates(m, code, luck)
+    if m.n_seen < YOUTH or luck < 1 << 30:
+        _train_factors(m, code, True)
+    _keep_event(m, code, luck)
+    if m.plain_share:
+        m.notes[m.n_stages - 1].repeats = m.own_repeats
+
+
+@inline
+def _leave_out(m: State) -> None:
+    """Take one observation of the code out of the levels."""
+    unit = f32(m.unit)
+    repeated = -1
+    for i in range(m.n_levels):
+        if m.counts[i] > 1.5 * unit:
+            repeated = i
+            m.counts[i] -= unit
+            m.totals[i] -= unit
+        elif m.counts[i]:
+            m.distincts[i] -= 1
+            m.totals[i] = max(m.totals[i] - m.counts[i], 0) * (m.distincts[i] > 0)
+            m.counts[i] = m.repeats[i] = 0
+    if repeated >= 0:
+        taken = min(unit, m.repeats[repeated], m.notes[repeated].repeats)
+        m.repeats[repeated] -= taken
+        m.notes[repeated].repeats -= taken
+
+
+@Entry
+def rehearse(address: int, n_times: int) -> None:
+    """Train the settled factors to predict kept events from the counts of all the others.
+
+    Trained as symbols arrive, they would learn the order of the training file too.
+    """
+    m = view(BLEND, address)
+    m.plain_share = 0.0
+    for turn in range(m.n_seen, m.n_seen + n_times * (m.n_events > 0)):
+        event = m.events[(((turn * 0x9E3779B1) & 0xFFFFFFFF) * m.n_events) >> 32]
+        paths.look_up(view(CORE, address), slots.resolve(m, event.node), event.code)
+        if m.counts[0]:
+            _leave_out(m)
+            m.n_stages = paths.n_counting(m)
+            _mix_levels(m, event.code, False)
+            is_new = m.is_open != 0 and m.counts[0] == 0
+            probability(m, 1.0 if is_new else levels.base(m, event.code))
+            _train_factors(m, event.code, False)
 
 
 @Entry
 def predict(address: int, slot: int, code: int) -> float:
     m = view(BLEND, address)
     mix(m, slot, code)
-    return probability(m, code)
+    return probability(m, levels.base(m, code))
 
 
 @Entry
@@ -308,4 +421,4 @@ def weigh(address: int, slot: int) -> None:
 
 @Entry
 def adapt(address: int, slot: int, code: int) -> None:
-    learn(view(BLEND, address), code)
+    learn(view(BLEND, address), slot, code)

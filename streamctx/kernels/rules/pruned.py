@@ -15,8 +15,8 @@ from streamctx.kernels.codes import END_CODE, GAP, START_CODE, TINY, State
 from streamctx.kernels.core import CORE
 from streamctx.kernels.jit import Entry, Layout, inline, kernel, view
 from streamctx.kernels.trie import nodes, slots
+from streamctx.kernels.trie.sweeping import EVENT
 
-EVENT = np.dtype([("node", "i4"), ("code", "i4")])
 SPLITS = np.dtype([("splits", "i8")])
 
 PRUNED = Layout(

@@ -236,7 +236,9 @@ def predict(address: int, slot: int, code: int) -> float:
         _find_buckets(m, 1, leaf >> HALF_BITS)
         blend.fill_weights(m)
         _share_out(m)
-    p = blend.probability(m, code)  # which the blend's own training needs in any case
+    p = blend.probability(
+        m, levels.base(m, code)
+    )  # which the blend's own training needs in any case
     if not is_class:
         return p
     p = np.float64(_mass(m, 1))
@@ -330,4 +332,4 @@ def adapt(address: int, slot: int, code: int) -> None:
         _vote(m, slot, code)
     if (m.n_seen & 255) == 0:
         _elect(m)
-    blend.learn(m, code)
+    blend.learn(m, slot, code)

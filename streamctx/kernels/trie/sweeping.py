@@ -34,6 +34,9 @@ from streamctx.kernels.trie.records import (
 
 FADED = 2.0**-12  # of one observation
 
+# Something that was counted, as a rule may keep it. See `find_survivors`.
+EVENT = np.dtype([("node", "i4"), ("code", "i4")])
+
 # Rescaling. The factor is a power of two, so it changes no result, whenever it is applied.
 
 

@@ -37,6 +37,7 @@ _NOTES = {
     "ContextTreeWeighting": ["odds"],
 }
 _SLAB = 1 << 15
+_SETTLED = 4 * (128 + 256)
 _FILLED = 3  # as a row's status
 _EXACT = 8
 
@@ -67,7 +68,7 @@ def upgrade(kind: str, state: dict[str, Any]) -> dict[str, Any]:
         "contexts": [Deferred(functools.partial(slab, at)) for at in range(0, len(nodes), _SLAB)],
         "singles": [],
         "streams": _streams(state["streams"]),
-        "rule": _rule(kind, state["rule"]),
+        "rule": _rule(kind, state["rule"], state["counters"]["n_seen"]),
     }
 
 
@@ -136,11 +137,12 @@ def _streams(state: dict[str, Any]) -> dict[str, Any]:
     return {"keys": state["keys"], "columns": columns.pack(saved)}
 
 
-def _rule(kind: str, state: dict[str, Any]) -> dict[str, Any]:
+def _rule(kind: str, state: dict[str, Any], n_seen: int) -> dict[str, Any]:
+    if kind == "Predictor":  # the settled factors begin as the live ones, less the third table
+        tables = {key: np.append(state[key], state[key][:_SETTLED]) for key in ("factors", "rates")}
+        added = {"events": np.zeros(0, np.int32), "rehearsed_at": n_seen, "neighbours": None}
+        return state | tables | added
     if kind == "ContextTree":
-        return state | {
-            "trail": (
-                state["trail"].view("<i4").reshape(-1, 2) * np.array([2, 1], np.int32)
-            ).ravel()
-        }
-    return state | {"neighbours": None} if kind == "Predictor" else state
+        events = state["trail"].view("<i4").reshape(-1, 2) * np.array([2, 1], np.int32)
+        return state | {"trail": events.ravel()}
+    return state
