@@ -73,32 +73,41 @@ class Lister(Ranker):
 
     entry = queries.list_top
 
-    def __init__(self, engine: Engine, k: int, exclude: Iterable[Symbol] | None) -> None:
+    def __init__(
+        self, engine: Engine, k: int, exclude: Iterable[Symbol] | None, n_expected: int
+    ) -> None:
         super().__init__(engine, k, exclude)
-        self._symbols = [np.zeros(0, object)]
-        self._chances = [np.zeros(0)]
+        self._symbols = np.empty(n_expected * k, object)
+        self._chances = np.empty(n_expected * k)
+        self._n_filled = 0
 
     def ready(self, n_steps: int) -> None:
         super().ready(n_steps)
         store = self._engine.store
+        size = n_steps * self._k
+        store.reserve("listed_codes", size)
+        store.reserve("listed_chances", size)
         store.n_listed = 0
-        store.put("listed_codes", np.empty(n_steps * self._k, np.int32))
-        store.put("listed_chances", np.empty(n_steps * self._k))
+        if self._n_filled + size > len(self._chances):
+            self._symbols = np.resize(self._symbols, 2 * self._n_filled + size)
+            self._chances = np.resize(self._chances, len(self._symbols))
 
     def collect(self) -> None:
         store = self._engine.store
         codes = store.listed_codes[: store.n_listed * self._k]
+        places = slice(self._n_filled, self._n_filled + len(codes))
+        self._chances[places] = store.listed_chances[: len(codes)]
         symbols = self._engine.alphabet.symbols
         if len(codes) < len(symbols):
-            self._symbols.append(np.fromiter(map(symbols.__getitem__, codes.tolist()), object))
+            self._symbols[places] = np.fromiter(map(symbols.__getitem__, codes.tolist()), object)
         else:
-            self._symbols.append(np.fromiter(symbols, object, len(symbols))[codes])
-        self._chances.append(store.listed_chances[: len(codes)].copy())
+            np.fromiter(symbols, object).take(codes, out=self._symbols[places], mode="clip")
+        self._n_filled = places.stop
         store.n_listed = 0
 
     def finish(self, bits: np.ndarray) -> Predictions:
         for name in "listed_codes", "listed_chances":
             self._engine.store.allot(name, 0)
         shape = len(bits), self._k
-        symbols = np.concatenate(self._symbols).reshape(shape)
-        return Predictions(symbols, np.concatenate(self._chances).reshape(shape), bits)
+        symbols = self._symbols[: self._n_filled].reshape(shape)
+        return Predictions(symbols, self._chances[: self._n_filled].reshape(shape), bits)

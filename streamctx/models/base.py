@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import operator
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from typing import Any, Self, TypeAlias
 
@@ -267,7 +268,7 @@ class Model(Snapshotted, base.Classifier):
         """
         k = settings.whole("k", k, 0, listing.MOST_GUESSES)
         with self._engine.lock:
-            lister = listing.Lister(self._engine, k, exclude)
+            lister = listing.Lister(self._engine, k, exclude, operator.length_hint(symbols))
             extras = fields, times, given
             return lister.finish(self._observed(symbols, keys, extras, learn, lister, resume)[0])
 
