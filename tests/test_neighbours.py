@@ -5,6 +5,7 @@ import json
 import math
 import random
 from collections import Counter, defaultdict
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ import streamctx as sc
 from streamctx.cli import main
 from streamctx.kernels.codes import NEVER
 from streamctx.kernels.neighbours import lists, mixture
+from streamctx.models import neighbour_lists
 from streamctx.reports.recommenders import SessionKNN
 
 SETTINGS = {
@@ -316,3 +318,40 @@ def test_the_commands_rank_as_the_library_does(tmp_path, capsys):
         "session-knn": SessionKNN(alphabet).evaluate(events, k=10, exclude={sc.END, "0"}),
     }.items():
         assert (rows[name]["recall"], rows[name]["mrr"]) == approx((report.recall, report.mrr))
+
+
+@pytest.mark.parametrize(
+    ("column", "value"),
+    [("length", 65), ("length", -1), ("neighbour", 0), ("neighbour", 10**6), ("strength", 0)],
+)
+def test_a_snapshot_with_a_damaged_list_is_refused(column, value, monkeypatch):
+    def damaged(columns, pack=neighbour_lists.columns.pack):
+        if "neighbour" in columns:
+            columns[column][5] = value
+        return pack(columns)
+
+    monkeypatch.setattr(neighbour_lists.columns, "pack", damaged)
+    with pytest.raises(sc.SnapshotError, match="neighbours"):
+        sc.from_bytes(trained(500).to_bytes())
+
+
+def test_a_model_of_the_first_format_starts_to_mix():
+    model = sc.load(Path(__file__).parent / "snapshots" / "v1-predictor.snapshot")
+    model.update_many(*clicks(3000))
+    assert is_mixing(model)
+
+
+def test_compare_gives_fields_to_the_models_that_take_them(tmp_path, capsys):
+    rng = random.Random(0)
+    rows = [
+        f"{case},{step},{way}"
+        for case in range(1500)
+        for way in rng.choice("xy")
+        for step in ("a", way)
+    ]
+    path = tmp_path / "events.csv"
+    path.write_text("\n".join(["case,step,way", *rows]))
+    options = "--symbol step --by case --with way --holdout 20% --models predictor,order-1 --json"
+    main(["compare", str(path), *options.split()])
+    found = {row["model"]: row["accuracy"] for row in json.loads(capsys.readouterr().out)["models"]}
+    assert found["predictor"] == 1 and found["order-1"] < 0.8

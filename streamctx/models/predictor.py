@@ -18,7 +18,8 @@ _RULES = {"normal": Blend, "high": RefinedBlend}
 class Predictor(TrieModel):
     """Blends every context length up to `max_depth`, and needs no tuning.
 
-    How far to trust each kind of context is learned from the stream itself. With `effort="high"`
+    How far to trust each kind of context is learned from the stream itself. Where it pays, as on
+    clicks, a stream's recent symbols and their neighbours are mixed in too. With `effort="high"`
     it also uses contexts that skip symbols or repeat with a period, which pays on records, tables
     and signals. See `Model` for the other arguments.
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-import itertools
 import math
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -15,12 +13,14 @@ import numpy as np
 from streamctx.evaluation import Report, evaluate
 from streamctx.events import Batch
 from streamctx.events.spool import Spool
+from streamctx.models.context_tree import ContextTree
+from streamctx.models.predictor import Predictor
 from streamctx.reports.curve import Curve
 from streamctx.reports.recency import Recency
 from streamctx.reports.recommenders import Recommender
 from streamctx.symbols import END, Symbol
 
-Baseline = Recency | Recommender
+_WARM_UP = 2500  # events
 _MEASURES = ("accuracy", "top3", "recall", "mrr")
 
 
@@ -84,15 +84,13 @@ class Sample:
         exclude: Collection[Symbol] = (),
     ) -> Result:
         """Predict and learn each training event; then score the held-out ones, frozen."""
-        # Load the compiled code first, so that its time is not charged to the model.
-        _evaluator(make_model())(self.alphabet[:3] * 400, k=k)
+        self._warm_up(make_model())
         result, model = Result(), make_model()
-        measure = functools.partial(_evaluator(model), k=k, exclude=exclude)
         for batch in self._training():
             began = time.process_time()
             if batch.opens is not None:
                 model.close()
-            report = measure(batch.symbols, batch.keys)
+            report = _evaluate(model, batch, k=k, exclude=exclude)
             result.seconds += time.process_time() - began
             result.curve.extend(report.surprises)
             if not self._share:
@@ -100,9 +98,13 @@ class Sample:
             progress(len(batch))
         result.n_bytes = model.n_bytes
         if self._share:
-            symbols, numbers = itertools.tee(self._held_out())
-            result.add(measure((s for s, _ in symbols), (n for _, n in numbers), learn=False))
+            result.add(_evaluate(model, self._held_out(), learn=False, k=k, exclude=exclude))
         return result
+
+    def _warm_up(self, model: Any) -> None:
+        """Load the compiled code, so that its time is not charged to the model."""
+        batch = next(iter(self._spool))
+        _evaluate(model, batch.take([at % len(batch) for at in range(_WARM_UP)]))
 
     def _training(self) -> Iterator[Batch]:
         if not self._share:
@@ -112,10 +114,13 @@ class Sample:
             if not held.all():
                 yield batch.take(np.flatnonzero(~held).tolist()) if held.any() else batch
 
-    def _held_out(self) -> Iterator[tuple[Symbol, int]]:
-        """Symbols, with their streams' numbers."""
+    def _held_out(self) -> Batch:
+        """Its keys are the streams' numbers."""
+        parts = []
         for batch, numbers, held in self._divided():
-            yield from zip(itertools.compress(batch.symbols, held.tolist()), numbers[held].tolist())
+            columns = Batch(batch.symbols, numbers.tolist(), times=batch.times, fields=batch.fields)
+            parts.append(columns.take(np.flatnonzero(held).tolist()))
+        return Batch.joined(parts)
 
     def _divided(self) -> Iterator[tuple[Batch, Any, Any]]:
         """Each batch, its events' stream numbers, and which of them are held out."""
@@ -144,5 +149,9 @@ class Sample:
             last += int(starts.sum())
 
 
-def _evaluator(model: Any) -> Callable[..., Report]:
-    return model.evaluate if isinstance(model, Baseline) else functools.partial(evaluate, model)
+def _evaluate(model: Any, batch: Batch, **options: Any) -> Report:
+    """Only the models that can use fields and times are given them."""
+    if isinstance(model, Recency | Recommender):
+        return model.evaluate(batch.symbols, batch.keys, **options)
+    extras = batch.extras if isinstance(model, Predictor | ContextTree) else {}
+    return evaluate(model, batch.symbols, batch.keys, **options, **extras)
