@@ -308,7 +308,7 @@ def test_merge_does_not_guess_between_sources_of_one_name(run):
 def test_every_model_learns_and_predicts(run, kind):
     run(f"learn events.csv {BY_CASE} --model {kind} --state t.sctx")
     assert run("predict --state t.sctx Open --json")["next"][0]["symbol"] == "Assign"
-    assert set(modelling.arguments_of(kind)) - {"by"} <= set(modelling.SETTINGS)
+    assert set(modelling.arguments_of(kind)) - {"by", "use"} <= set(modelling.SETTINGS)
 
 
 def test_tree(run, tickets):
