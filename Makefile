@@ -17,9 +17,9 @@ lint: .venv/dev.installed
 bench: .venv/bench.installed
 	$(BIN)/python -m bench
 
-# One stamp for each extra in pyproject.toml. Python compiles the few modules that are used.
+# One stamp for each extra in pyproject.toml.
 .venv/%.installed: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --editable ".[$*]"
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[$*]"
 	touch $@
 
 $(BIN)/python:
