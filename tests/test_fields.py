@@ -1,8 +1,14 @@
 """Fields and times: what they teach, what they must not, and that every route agrees."""
 
 import datetime
+import json
 import math
+import os
+import random
+import subprocess
+import sys
 
+import fuzzing
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -163,6 +169,28 @@ def test_chunking_and_reloading_change_nothing(kind, settings, n_symbols):
     assert whole.to_bytes() == single.to_bytes() == resumed.to_bytes()
 
 
+def test_chunking_and_reloading_change_nothing_at_the_cap():
+    events = messy(4000, 2000) | {"keys": (np.arange(4000) // 3 % 700).tolist()}
+    whole, single = sc.Predictor(max_size=0.4), sc.Predictor(max_size=0.4)
+    for event, bits in zip(one_by_one(events), whole.update_many(**events)):
+        np.testing.assert_equal(single.update(**event), bits)
+        assert single.n_bytes <= 0.4 * 2**20
+        if single.n_seen % 331 == 0:
+            single = sc.from_bytes(single.to_bytes())
+    assert whole.sizes["evicted_symbols"] and whole.sizes["evicted_streams"]
+    assert whole.to_bytes() == single.to_bytes()
+
+
+def test_bulk_guesses_are_those_of_top():
+    events = messy(400, 60)
+    guesses = sc.Predictor().top_many(**events, k=3, exclude=[sc.END, 7])
+    model = sc.Predictor()
+    for event, symbols in zip(one_by_one(events), guesses.symbols.tolist()):
+        best = [symbol for symbol, _ in model.top(3, event["key"], exclude=[sc.END, 7])]
+        assert symbols[: len(best)] == best
+        model.update(**event)
+
+
 def test_scoring_changes_nothing_and_uses_fields():
     symbols, hints = steered()
     model = sc.Predictor()
@@ -294,6 +322,56 @@ def test_merging_keeps_what_each_model_knew_of_its_fields(n_symbols, max_size):
     for name in "ab":
         assert total.score(symbols, fields={name: hints}, times=range(500)).mean() < 0.4
     assert sc.from_bytes(total.to_bytes()).to_bytes() == total.to_bytes()
+
+
+def test_a_tree_that_learned_a_sample_does_not_count_its_contexts_twice():
+    rng = np.random.default_rng(0)
+    symbols = np.cumsum(rng.random(2 * N) < 0.2) % 3
+    fields = {"noise": rng.integers(3, size=N)}
+    model = sc.ContextTree()
+    model.learn_sequence(symbols[:N], fields=fields)
+    assert model.score(symbols[N:], fields=fields).mean() < 1.02 * model.score(symbols[N:]).mean()
+
+
+def answers(model):
+    """One of every question, from a model of `messy` events."""
+    model.debug_one({}), model.sample(3, seed=0, key=1), model.forecast(2, key=1)
+    return [model.top(2, 1)[0][1], model.chance(1, 1), model.remaining(1).steps]
+
+
+def short_run(n_symbols):
+    model = sc.Predictor(max_size=1, half_life=2)
+    bits = model.update_many(**messy(130, n_symbols))
+    return [np.nansum(bits), *answers(model)]
+
+
+def test_uncompiled_kernels_agree():
+    program = (
+        "import json, test_fields; print(json.dumps(list(map(test_fields.short_run, (3, 50)))))"
+    )
+    path = os.pathsep.join(sys.path)
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "1", "PYTHONPATH": path}
+    run = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True)
+    assert run.returncode == 0, run.stderr.decode()
+    np.testing.assert_allclose(json.loads(run.stdout), [short_run(3), short_run(50)], atol=0.02)
+
+
+def test_damaged_fields_are_refused_or_run(n=200):
+    events = messy(200, 50)
+    model = sc.Predictor(max_size=0.3)
+    model.update_many(**events)
+    data = model.to_bytes()
+    n_refused = 0
+    for seed in range(n):
+        try:
+            loaded = sc.from_bytes(fuzzing.repaired(fuzzing.corrupted(data, random.Random(seed))))
+        except sc.SnapshotError:
+            n_refused += 1
+            continue
+        assert not np.isnan(loaded.update_many(**part(events, 100, 200))).any()
+        assert np.isfinite(answers(loaded)).all()
+        model.clone().merge(loaded)
+    assert 0 < n_refused < n
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,7 @@ class Pruned(Rule):
     # Pruning
 
     def due(self) -> int:
-        if self._is_deferring:
+        if self._is_deferring and not self.store.fields:  # fields must correct a real tree
             return NEVER
         interval = min(GROWTH * self._pruned_at, self._half_life)
         return min(self._pruned_at + (self._every or max(int(interval), 8)), NEVER)

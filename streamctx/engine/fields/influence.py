@@ -37,7 +37,7 @@ def describe_fields(stage: Stage, symbols: list[Any]) -> str:
     rows = []
     for name, scores in _scores(stage).items() if len(lanes) else ():
         moves = (scores[: len(codes)] - scores[: len(codes)] @ (before + after) / 2)[lanes]
-        moves *= store.odds / (1 + store.odds)
+        moves *= 1 - 1 / (1 + store.odds[store.has_fields])
         cells = [
             f"{text.show(symbols[codes[lanes[place]]])} x{np.exp(moves[place]):.3g}"
             if sign * moves[place] > SLIGHT

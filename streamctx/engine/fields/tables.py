@@ -65,7 +65,8 @@ def allot(store: State, max_bytes: int, half_life: float | None) -> None:
     for name in "guests", "guest_marks", "chosen", "raises", "before", "after", "logs", "shares":
         store.allot(name, 2 * PANEL)
     store.cases["to_end"][0] = -1  # there is no event 0
-    store.odds = store.unit = 1.0
+    store.put("odds", np.array([correction.LEAST_ODDS, 1.0]))
+    store.unit = 1.0
     store.growth = 2 ** (1 / half_life) if half_life else 1.0
     store.fading = max(1 / store.growth, correction.DECAY)
     widen(store, 0)
@@ -102,7 +103,7 @@ def absorb(store: State, theirs: State, code_map: np.ndarray, field_map: np.ndar
     _absorb_inputs(store, theirs, field_map)
     _absorb_fields(store, theirs, field_map)
     _absorb_cases(store, theirs, field_map)
-    store.odds = max(store.odds, theirs.odds)
+    np.maximum(store.odds, theirs.odds, out=store.odds)
 
 
 def _average(ours: np.ndarray, theirs: np.ndarray) -> None:
@@ -174,11 +175,12 @@ def _whole_tables(store: State) -> dict[str, np.ndarray]:
         "marks": store.case_marks[:n_cases],
         "samples": store.samples,
         "gains": store.gains,
+        "odds": store.odds,
     }
 
 
 def state(store: State) -> dict[str, Any]:
-    saved = {name: getattr(store, name) for name in (*_COUNTS, "odds", "unit")}
+    saved = {name: getattr(store, name) for name in (*_COUNTS, "unit")}
     for name in _HASHED:  # only the rows that have been used
         rows = getattr(store, name).reshape(-1, PANEL)
         is_used = rows.any(axis=1)
@@ -189,7 +191,6 @@ def state(store: State) -> dict[str, Any]:
 def restore(store: State, saved: dict[str, Any], n_codes: int) -> None:
     for name in _COUNTS:
         setattr(store, name, settings.whole(name, saved[name], 0, NEVER // 2))
-    store.odds = settings.number("odds", saved["odds"], correction.LEAST_ODDS, correction.MOST_ODDS)
     store.unit = settings.number("unit", saved["unit"], 1, correction.MOST_UNIT)
     for name, least in _HASHED.items():
         rows = getattr(store, name).reshape(-1, PANEL)
@@ -218,6 +219,7 @@ def _check(store: State, tables: dict[str, np.ndarray]) -> None:
     is_sound = (
         all(_is_within(values, 0, 1e30) for values in amounts)
         and _is_within(gains[:, 0], -2 * correction.MOST_GAIN, 2 * correction.MOST_GAIN)
+        and _is_within(store.odds, correction.LEAST_ODDS, correction.MOST_ODDS)
         and _is_within(tables["case back"], 0, size)
         and _is_within(tables["case to_end"], -1, size)
     )

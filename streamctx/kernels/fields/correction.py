@@ -138,7 +138,7 @@ def correct(f: State) -> None:
     for lane in range(PANEL + f.n_guests):
         mass += before[lane]
         total += shares[lane]
-    kept = 1 / (1 + f.odds)
+    kept = 1 / (1 + f.odds[f.has_fields])
     scale = (1 - kept) * mass / total
     for lane in range(PANEL + f.n_guests):
         after[lane] = kept * before[lane] + scale * shares[lane]
@@ -206,7 +206,8 @@ def _train_gains(f: State) -> None:
 @outline
 def train(f: State, lane: int, factor: float) -> None:
     """The candidate in this lane arrived, or for -1 another code, which had got that factor."""
-    f.odds = min(max(factor * (1 + f.odds) - 1, LEAST_ODDS), MOST_ODDS)  # Bayes' rule
+    odds = factor * (1 + f.odds[f.has_fields]) - 1  # Bayes' rule
+    f.odds[f.has_fields] = min(max(odds, LEAST_ODDS), MOST_ODDS)
     for panel in SEATS, GUESTS:  # the shares become the errors
         errors = load_wide(f.shares, panel) * (-1 / f.share_total)
         store(f.shares, panel, where(errors < -1e-9, errors, 0.0))

@@ -83,6 +83,7 @@ def describe(f: State, slot: int) -> bool:
         token = f.tokens[slot * f.width + field]
         if token:
             _add_field(f, field, token, last, pair)
+    f.has_fields = f.n_features > 0
     if trace.n_times:
         _add_times(f, trace, last, pair)
     _add_own(f, layout.BIAS, 0, 0)
