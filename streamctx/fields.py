@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -82,8 +82,10 @@ def check_length(length: int, n_events: int, place: str) -> None:
 
 
 def _column(values: Any, n_events: int, place: str) -> Column:
-    if isinstance(values, str | bytes) or not hasattr(values, "__iter__"):
-        raise TypeError(f"{place} must be a column with a value for each event, not one value.")
+    if isinstance(values, str | bytes | Set | Mapping) or not hasattr(values, "__iter__"):
+        raise TypeError(
+            f"{place} must be a column with a value for each event, not {type(values).__name__}."
+        )
     if hasattr(values, "factorize") and not isinstance(values.dtype, np.dtype):
         picks, distinct = values.factorize(use_na_sentinel=False)  # pandas' text and categories
         return _picked(distinct.tolist(), picks, n_events, place)

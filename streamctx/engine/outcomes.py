@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -57,8 +57,8 @@ def _need_ends(engine: Engine, question: str) -> None:
 
 def _precedents(engine: Engine, slot: int, needs_time: bool = False) -> Precedents:
     is_whole = slot != SPARE or START_CODE in engine.streams.past(slot)
-    stage: Any = engine.fields
-    return Precedents(stage.store, slot, is_whole, needs_time)
+    assert engine.fields
+    return Precedents(engine.fields.store, slot, is_whole, needs_time)
 
 
 def _follow(engine: Engine, slot: int, targets: list[int], until: float) -> tuple[float, int]:

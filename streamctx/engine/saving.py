@@ -89,7 +89,6 @@ def restore(engine: Engine, saved: dict[str, Any]) -> None:
     engine.streams.restore(saved["streams"])
     engine.rule.restore(saved["rule"])
     if engine.fields:
-        engine.fields.mark_all(engine.alphabet)
         engine.fields.restore(saved["fields"])
     engine.budget.schedule()
 

@@ -32,7 +32,8 @@ def describe_fields(stage: Stage, symbols: list[Any]) -> str:
     if not store.is_corrected:
         return ""
     codes = [*range(END_CODE, END_CODE + PANEL), *store.guests[: store.n_guests].tolist()]
-    before, after = store.before[: len(codes)], store.after[: len(codes)]
+    before = store.before[: len(codes)]
+    after = store.after[: len(codes)]
     lanes = np.flatnonzero(np.maximum(before, after) >= 0.01)
     rows = []
     for name, scores in _scores(stage).items() if len(lanes) else ():

@@ -20,6 +20,8 @@ from streamctx.symbols import Symbol
 
 Field: TypeAlias = tuple[Symbol, bool]  # a name, and whether it is given
 
+MOST_HASHED = 1 << 14  # symbols, when the stage is switched on
+
 
 class Stage:
     """A model has one from its first field or time on."""
@@ -46,7 +48,7 @@ class Stage:
         }
         self.release()
         alphabet.on_offer = functools.partial(_mark, core, store)
-        self.mark_all(alphabet)
+        self._mark_all(alphabet.symbols)
         streams.table.attach(store, "traces", 1)
         streams.charge_more(TRACE.itemsize)
         core.fields = store.address
@@ -72,9 +74,12 @@ class Stage:
         self._streams.table.attach(store, "tokens", store.width)
         self._streams.charge_more(tokens.itemsize)
 
-    def mark_all(self, alphabet: Alphabet) -> None:
-        for code, symbol in enumerate(alphabet.symbols):
-            _mark(self._core, self.store, code, symbol)
+    def _mark_all(self, symbols: list[Symbol]) -> None:
+        """Hashing a vast alphabet would be a pause, so its later symbols are marked by code."""
+        _reserve(self._core, self.store, len(symbols))
+        marks = np.arange(len(symbols)) * 0x9E3779B1 & MARK_MASK
+        marks[:MOST_HASHED] = list(map(fields.mark, symbols[:MOST_HASHED]))
+        self.store.code_marks[: len(symbols)] = marks
 
     def _tokens(self) -> np.ndarray:
         return self.store.tokens.reshape(len(self.store.traces), self.store.width)
@@ -84,13 +89,12 @@ class Stage:
     def hold_event(self, values: list[tuple[Field, int, float]], time: float) -> None:
         """Each value is a field, a mark and a quantity. Unknown fields are left out."""
         store = self.store
-        numbers, marks, quantities = store.column_fields, store.marks, store.quantities
         n_columns = 0
         for field, mark, quantity in values:
             if (number := self.numbers.get(field)) is not None:
-                numbers[n_columns] = number
-                marks[n_columns] = mark
-                quantities[n_columns] = quantity
+                store.column_fields[n_columns] = number
+                store.marks[n_columns] = mark
+                store.quantities[n_columns] = quantity
                 n_columns += 1
         store.times[0] = time
         store.event = 0
@@ -145,27 +149,37 @@ class Stage:
     def state(self) -> dict[str, Any]:
         slots = self._streams.open_slots()
         traces = self.store.traces[slots]
-        streams = {name: traces[name] for name in TRACE.names or ()}
-        streams["tokens"] = self._tokens()[slots].ravel()
+        own = {name: traces[name] for name in TRACE.names or ()}
+        own["tokens"] = self._tokens()[slots].ravel()
+        is_held = self._core.symbols["held"][: self._core.n_codes]
+        own["marks"] = self.store.code_marks[: len(is_held)] * is_held
         names = [list(field) for field in self.numbers]
-        return {"names": names, "streams": columns.pack(streams)} | tables.state(self.store)
+        return {"names": names, "columns": columns.pack(own)} | tables.state(self.store)
 
     def restore(self, saved: dict[str, Any]) -> None:
         """Once it has its fields, and the model its symbols and streams."""
         store = self.store
-        tables.restore(store, saved, self._core.n_codes)
+        n_codes = self._core.n_codes
+        tables.restore(store, saved, n_codes)
         slots = self._streams.open_slots()
-        kinds = {name: TRACE[name] for name in TRACE.names or ()} | {"tokens": np.int32}
-        streams = columns.unpack(saved["streams"], kinds, len(slots) * MAX_FIELDS)
-        self._tokens()[slots] = streams.pop("tokens").reshape(len(slots), store.width) & MARK_MASK
-        for name, values in streams.items():
+        kinds = {name: TRACE[name] for name in TRACE.names or ()}
+        kinds["tokens"] = kinds["marks"] = np.dtype(np.int32)
+        own = columns.unpack(saved["columns"], kinds, max(len(slots) * MAX_FIELDS, n_codes))
+        _reserve(self._core, store, n_codes)
+        store.code_marks[:n_codes] = own.pop("marks") & MARK_MASK
+        self._tokens()[slots] = own.pop("tokens").reshape(len(slots), store.width) & MARK_MASK
+        for name, values in own.items():
             require(np.isfinite(values).all(), "a stream's time is not finite")
             store.traces[name][slots] = values
-        require(np.all(streams["case"] <= store.n_cases), "a stream's case is astray")
+        require(np.all(own["case"] <= store.n_cases), "a stream's case is astray")
+
+
+def _reserve(core: State, store: State, n_codes: int) -> None:
+    store.reserve("code_marks", n_codes)
+    core.reserve("choices", len(store.code_marks))  # `top` asks for more than it was asked
 
 
 def _mark(core: State, store: State, code: int, symbol: Symbol) -> None:
     if code >= len(store.code_marks):
-        store.reserve("code_marks", code + 1)
-        core.reserve("choices", len(store.code_marks))  # `top` asks for more than it was asked
+        _reserve(core, store, code + 1)
     store.code_marks[code] = fields.mark(symbol)

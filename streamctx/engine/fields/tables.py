@@ -143,7 +143,8 @@ def _absorb_fields(store: State, theirs: State, field_map: np.ndarray) -> None:
 
 def _absorb_cases(store: State, theirs: State, field_map: np.ndarray) -> None:
     """Their latest cases come after ours, and take at most half the room if ours need the rest."""
-    size, their_size = len(store.cases) - 1, len(theirs.cases) - 1
+    size = len(store.cases) - 1
+    their_size = len(theirs.cases) - 1
     n_taken = min(theirs.n_cases, their_size, max(size - store.n_cases, size // 2))
     sources = (theirs.n_cases - np.arange(n_taken)) % their_size
     store.n_cases += n_taken

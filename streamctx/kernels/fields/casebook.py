@@ -28,12 +28,13 @@ def _brief(token: int) -> int:
     """A token in a byte: 0 for no value, up to RANKS for a quantity, and more for a category."""
     rank = 1 + (token >> RANK_SHIFT) % RANKS
     category = 1 + RANKS + (token >> IDENTITY_SHIFT) % (255 - RANKS)
-    return pick(token & IS_QUANTITY != 0, rank, pick(token != 0, category, 0))
+    return pick((token & IS_QUANTITY) != 0, rank, pick(token != 0, category, 0))
 
 
 @outline
 def _write_case(f: State, slot: int, index: int) -> None:
-    trace, case = f.traces[slot], f.cases[index]
+    trace = f.traces[slot]
+    case = f.cases[index]
     f.case_marks[index] = trace.last
     case.previous = trace.previous
     case.seen = trace.seen
@@ -42,7 +43,8 @@ def _write_case(f: State, slot: int, index: int) -> None:
     case.age = octave(trace.latest - trace.first)
     case.gap = trace.gap
     case.watch = watch(trace.latest)
-    briefs, tokens = f.briefs, f.tokens
+    briefs = f.briefs
+    tokens = f.tokens
     for field in range(f.width):
         briefs[index * MAX_FIELDS + field] = _brief(tokens[slot * f.width + field])
 
@@ -81,9 +83,11 @@ def record(f: State, slot: int, n_open: int) -> None:
 @outline
 def close(f: State, slot: int) -> None:
     """The stream ends, at this event's time or else at its latest. Tell each of its cases."""
-    trace, size = f.traces[slot], len(f.cases) - 1
+    trace = f.traces[slot]
+    size = len(f.cases) - 1
     end = trace.latest if math.isnan(incoming_time(f)) else incoming_time(f)
-    number, steps = trace.case, 0
+    number = trace.case
+    steps = 0
     while number > max(f.n_cases - size, 0):
         case = f.cases[number & (size - 1)]
         case.to_end = trace.case - number

@@ -79,7 +79,8 @@ def _set_strengths(f: State) -> None:
 
 @inline
 def _trusted_logs(f: State, panel: int) -> Lanes:
-    before, logs = f.before, f.logs
+    before = f.before
+    logs = f.logs
     scale = 1 / f.floor
     for lane in range(panel, panel + PANEL):
         logs[lane] = before[lane] * scale
@@ -131,10 +132,13 @@ def correct(f: State) -> None:
     if f.rest:  # those codes are scaled as one at the floor would be, whose score is 0
         peak = max(peak, 0.0)
         rest_share = f.rest / f.floor * math.exp(-min(peak, 40.0))
-    before, shares, after = f.before, f.shares, f.after
+    before = f.before
+    shares = f.shares
+    after = f.after
     store(shares, SEATS, where(seats > EMPTY / 2, _exp(seats - peak), 0.0))
     store(shares, GUESTS, where(guests > EMPTY / 2, _exp(guests - peak), 0.0))
-    mass, total = f.rest, rest_share
+    mass = f.rest
+    total = rest_share
     for lane in range(PANEL + f.n_guests):
         mass += before[lane]
         total += shares[lane]
@@ -163,7 +167,8 @@ def _train_seats(f: State, errors: Lanes) -> None:
 
 @outline
 def _train_guests(f: State) -> None:
-    cells, unit = f.cells, f.unit
+    cells = f.cells
+    unit = f.unit
     errors = load_wide(f.shares, GUESTS)
     f.slopes[TRUST] += summed(errors * load_wide(f.logs, GUESTS))
     for index in range(f.n_features):

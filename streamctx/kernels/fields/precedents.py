@@ -16,10 +16,14 @@ from streamctx.kernels.jit import kernel
 MOST, FEWEST = 1024, 20  # precedents
 DEEPEST = 6  # tests applied
 SIGNIFICANCE = 3.5  # standard errors
+SHRINKAGE = 50  # streams that a narrower group needs to count as much as the one before
+CAUTION = 3.0  # standard errors
 NEAR_RANKS = 10
 MOST_SYMBOL_TESTS = 24
 RECENT_PARTS = (1 / 3, 1 / 10)
 SETTLED = 0.9  # the share of recent cases that must have ended, or the short ones would mislead
+
+PREVIOUS, UNLIKE, LENGTH, AGE, GAP, DAY, HOUR, FIRST_FIELD = range(8)  # what is compared
 
 
 @kernel
@@ -74,56 +78,48 @@ def compare(
     """
     own = cases[-1]
     tests = np.empty((16 + MOST_SYMBOL_TESTS + n_fields, len(chosen)), np.bool_)
-    columns = np.empty((7 + n_fields, len(chosen)), np.int64)
-    previous, unlike, lengths, ages, gaps, days, hours = (
-        columns[0],
-        columns[1],
-        columns[2],
-        columns[3],
-        columns[4],
-        columns[5],
-        columns[6],
-    )
+    columns = np.empty((FIRST_FIELD + n_fields, len(chosen)), np.int64)
     varying = 0
     for i, index in enumerate(chosen):
         case = cases[index]
-        previous[i] = case.previous
-        unlike[i] = case.seen ^ own.seen
-        varying |= unlike[i]
-        lengths[i] = case.length
-        ages[i] = case.age
-        gaps[i] = case.gap
-        days[i] = case.watch // WATCHES_A_DAY
-        hours[i] = case.watch % WATCHES_A_DAY
+        columns[PREVIOUS, i] = case.previous
+        columns[UNLIKE, i] = case.seen ^ own.seen
+        columns[LENGTH, i] = case.length
+        columns[AGE, i] = case.age
+        columns[GAP, i] = case.gap
+        columns[DAY, i] = case.watch // WATCHES_A_DAY
+        columns[HOUR, i] = case.watch % WATCHES_A_DAY
         for field in range(n_fields):
-            columns[7 + field, i] = briefs[index * MAX_FIELDS + field]
-    n = _near(tests, 0, previous, own.previous, own.previous)
+            columns[FIRST_FIELD + field, i] = briefs[index * MAX_FIELDS + field]
+        varying |= columns[UNLIKE, i]
+    n = _near(tests, 0, columns[PREVIOUS], own.previous, own.previous)
     if is_whole:
-        n = _near(tests, n, unlike, 0, 0)
+        n = _near(tests, n, columns[UNLIKE], 0, 0)
         for bit in range(63):
             if (varying >> bit) & 1 and n < MOST_SYMBOL_TESTS:
-                n = _near(tests, n, (unlike >> bit) & 1, 0, 0)
-        n = _scale_tests(tests, n, lengths, own.length)
+                n = _near(tests, n, (columns[UNLIKE] >> bit) & 1, 0, 0)
+        n = _scale_tests(tests, n, columns[LENGTH], own.length)
     if not np.isnan(own.time):
-        n = _scale_tests(tests, n, ages, own.age)
-        n = _scale_tests(tests, n, gaps, own.gap)
+        n = _scale_tests(tests, n, columns[AGE], own.age)
+        n = _scale_tests(tests, n, columns[GAP], own.gap)
         day, hour = divmod(own.watch, WATCHES_A_DAY)
-        n = _near(tests, n, days, day, day)
-        n = _near(tests, n, hours, hour, hour)
+        n = _near(tests, n, columns[DAY], day, day)
+        n = _near(tests, n, columns[HOUR], hour, hour)
     for field in range(n_fields):
         value = np.int64(briefs[(len(cases) - 1) * MAX_FIELDS + field])
         if value > RANKS:
-            n = _near(tests, n, columns[7 + field], value, value)
+            n = _near(tests, n, columns[FIRST_FIELD + field], value, value)
         elif value:
             low, high = max(value - NEAR_RANKS, 1), min(value + NEAR_RANKS, RANKS)
-            n = _near(tests, n, columns[7 + field], low, high)
+            n = _near(tests, n, columns[FIRST_FIELD + field], low, high)
     return tests[:n]
 
 
 @kernel
 def _scale_tests(tests: np.ndarray, n: int, values: np.ndarray, own: int) -> int:
     """About as small or smaller, about as large or larger, about the same, and the same."""
-    for low, high in (0, own + 1), (own - 1, 127), (own - 1, own + 1), (own + 0, own + 0):
+    own = np.int64(own)
+    for low, high in (0, own + 1), (own - 1, 127), (own - 1, own + 1), (own, own):
         n = _near(tests, n, values, low, high)
     return n
 
@@ -138,7 +134,8 @@ def narrow(tests: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
         size = inside.sum()
         mean = values.sum() / size
         variance = (values * values).sum() / size - mean * mean
-        best, most = -1, SIGNIFICANCE**2 * max(variance, 1e-9)
+        best = -1
+        most = SIGNIFICANCE**2 * max(variance, 1e-9)
         for test in range(len(tests)):
             count = total = 0
             for i in range(len(values)):
@@ -147,7 +144,8 @@ def narrow(tests: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
             if FEWEST <= count < size:
                 explained = (total - count * mean) ** 2 / (count * (1 - count / size))
                 if explained > most:
-                    best, most = test, explained
+                    best = test
+                    most = explained
         if best < 0:
             break
         inside *= tests[best]
@@ -166,10 +164,6 @@ def _n_streams(depths: np.ndarray, ends: np.ndarray, depth: int) -> int:
         is_counted[ends[i]] |= is_new
         n_streams += is_new
     return n_streams
-
-
-SHRINKAGE = 50  # streams that a narrower group needs to count as much as the one before
-CAUTION = 3.0  # standard errors
 
 
 @kernel
@@ -198,7 +192,8 @@ def quantiles(
         ranks[order[place]] = ranks[order[place - 1]] if is_tied else place
     depths = narrow(tests, ranks)
     estimates = np.zeros(len(levels))
-    sorted_values, sorted_depths = values[order], depths[order]
+    sorted_values = values[order]
+    sorted_depths = depths[order]
     for depth in range(depths.max() + 1):
         group = sorted_values[sorted_depths >= depth]
         caution = CAUTION / np.sqrt(_n_streams(depths, ends, depth)) if depth else 0.0

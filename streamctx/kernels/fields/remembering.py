@@ -46,7 +46,8 @@ def _quantity_token(f: State, field: int, quantity: float) -> int:
 
     One that is in the sample is likely a common value, and is identified exactly as well.
     """
-    samples, first = f.samples, field * RANKS
+    samples = f.samples
+    first = field * RANKS
     size = min(f.fields[field].n_quantities, SAMPLE)
     n_lower = n_equal = 0
     for index in range(first, first + size):
@@ -122,7 +123,8 @@ def imagine(f: State, source: int, slot: int, mark: int) -> None:
 @inline
 def remember_symbol(f: State, slot: int, mark: int) -> None:
     """Move a stream on by a symbol. Until `remember_fields`, the event has no fields."""
-    trace, tokens = f.traces[slot], f.tokens
+    trace = f.traces[slot]
+    tokens = f.tokens
     trace.previous = trace.last
     trace.last = mark
     trace.seen |= 1 << (int(mark) % 63)
