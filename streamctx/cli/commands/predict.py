@@ -17,6 +17,7 @@ from typing import Any
 
 import streamctx as sc
 from streamctx.cli import arguments, modelling, output, reading, typed
+from streamctx.cli.rows import print_rows
 from streamctx.text import show_context
 
 _UNITS = {"days": 86_400, "hours": 3600, "min": 60, "s": 1}
@@ -104,11 +105,8 @@ def _print_open(args: argparse.Namespace, model: Any, targets: dict[str, Any]) -
     elif sc.END not in model.symbols:
         output.note(f"To say what is left of a stream takes {_NEEDS_ENDS}")
     rows = _open_rows(args, model, targets)
-    if args.json:
-        for row in rows:
-            output.print_json(row)
-    elif args.csv:
-        output.print_csv(rows)
+    if args.json or args.csv:
+        print_rows(args, rows)
     else:
         output.print_table(map(_readable, rows))
 

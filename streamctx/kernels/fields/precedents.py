@@ -116,9 +116,9 @@ def compare(
 
 
 @kernel
-def _scale_tests(tests: np.ndarray, n: int, values: np.ndarray, own: int) -> int:
+def _scale_tests(tests: np.ndarray, n: int, values: np.ndarray, octave: int) -> int:
     """About as small or smaller, about as large or larger, about the same, and the same."""
-    own = np.int64(own)
+    own = np.int64(octave)
     for low, high in (0, own + 1), (own - 1, 127), (own - 1, own + 1), (own, own):
         n = _near(tests, n, values, low, high)
     return n
