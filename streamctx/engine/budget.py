@@ -165,6 +165,7 @@ class Budget:
         sweep.sparse_pools = arrays.sparse_pools(store)
         n_passes = 4 if sweep.sparse_pools else 2
         work = n_passes * arrays.n_numbers(store) + 3 * store.n_codes + RETIRING * n_retiring
+        work += self._rule.scrub_work() * store.n_codes * (sweep.symbol_bar > 0)
         sweep.work = work // n_slices + RETIRING
         self._enter(Phase.CONDEMN_SYMBOLS)
 
@@ -301,7 +302,8 @@ class Budget:
 
     def _scrub_root(self, work: int) -> int:
         store = self._store
-        codes = self._next_codes(work)
+        cost = 1 + self._rule.scrub_work() * (self._sweep.symbol_bar > 0)
+        codes = self._next_codes(-(-work // cost))
         sweeping.scrub_root.call(store.address, codes.start, codes.stop)
         if self._sweep.symbol_bar > 0:
             self._rule.scrub(codes)
@@ -312,7 +314,7 @@ class Budget:
             arrays.trim(store)
             self._rule.forget_condemned()
             self._enter(Phase.RETIRE if self._sweep.symbol_bar > 0 else Phase.IDLE)
-        return codes.stop - codes.start
+        return cost * (codes.stop - codes.start)
 
     def _retire(self, work: int) -> int:
         store = self._store

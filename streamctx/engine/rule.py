@@ -86,6 +86,10 @@ class Rule:
     def scrub(self, codes: slice) -> None:
         """Drop the condemned codes from what is filed under these. Every code's turn comes."""
 
+    def scrub_work(self) -> int:
+        """What that takes for each code, where looking at a node is 1."""
+        return 0
+
     def forget_condemned(self) -> None:
         """The codes that are `condemned` now are about to be retired, and given out again."""
 

@@ -132,6 +132,9 @@ class Neighbourly(Rule):
         if self.store.n_filled:
             lists.scrub.call(self.store.address, codes.start, codes.stop)
 
+    def scrub_work(self) -> int:
+        return self.store.n_filled * lists.PAGE // (2 * self.store.n_codes)
+
     def evidence(self, engine: Engine) -> list[Evidence]:
         store = self.store
         evidence: list[Evidence] = []
