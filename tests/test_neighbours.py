@@ -230,21 +230,30 @@ def test_it_stays_out_of_the_way_until_it_pays():
     assert (rival.update_many(*events) - model.update_many(*events))[-5000:].mean() > 1
 
 
-@pytest.mark.parametrize("settings", [{}, {"half_life": 20_000}, {"max_size": 0.8}], ids=str)
+@pytest.mark.parametrize("settings", [{}, {"half_life": 20_000}], ids=str)
 def test_merged_shards_predict_about_as_well_as_one_model(settings):
-    shards = [trained(5000, seed, **settings) for seed in range(3)]
-    one, test = sc.Predictor(**settings), clicks(2000, 9)
+    merged, one = sc.Predictor(**settings), sc.Predictor(**settings)
     for seed in range(3):
+        merged.merge(shard := trained(5000, seed, **settings))
         one.update_many(*clicks(5000, seed))
-    merged = sc.Predictor(**settings)
-    for shard in shards:
-        merged.merge(shard)
-    assert merged.score(*test).mean() < min(
-        1.04 * one.score(*test).mean(), shard.score(*test).mean()
+    bits = [model.score(*clicks(2000, 9)).mean() for model in (merged, one, shard)]
+    assert bits[0] < min(1.04 * bits[1], bits[2])
+
+
+def test_lists_that_outgrow_the_cap_in_a_merge_keep_their_strongest():
+    rng = random.Random(0)
+    large, small = sc.Predictor(), sc.Predictor(max_size=1)
+    large.update_many(*clicks(20_000, n_shelves=60))
+    large.update_many(
+        [each for _ in range(15_000) for each in (*rng.sample(range(600), 2), sc.END)]
     )
-    twin = copy.deepcopy(merged)
-    np.testing.assert_array_equal(merged.update_many(*test), twin.update_many(*test))
-    assert merged.n_bytes <= merged.max_size * 2**20
+    large.update_many(*clicks(5000, 1, n_shelves=60))
+    small.merge(large)
+    assert small.n_bytes <= 2**20 < 4 * large._engine.store.rule_bytes
+    for model in small, large:
+        assert set(dict(model.top(8, context=[15, 16], exclude=[sc.END, 0]))) <= set(range(10, 20))
+    twin, test = copy.deepcopy(small), clicks(2000, 9)
+    np.testing.assert_array_equal(small.update_many(*test), twin.update_many(*test))
 
 
 @pytest.mark.parametrize(
