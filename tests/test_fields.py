@@ -335,7 +335,7 @@ def test_a_tree_that_learned_a_sample_does_not_count_its_contexts_twice():
 
 def answers(model):
     """One of every question, from a model of `messy` events."""
-    model.debug_one({}), model.sample(3, seed=0, key=1), model.forecast(2, key=1)
+    model.debug_one({"context": [1]}), model.sample(3, seed=0, key=1), model.forecast(2, key=1)
     return [model.top(2, 1)[0][1], model.chance(1, 1), model.remaining(1).steps]
 
 

@@ -46,7 +46,9 @@ def check_carriers(model):
         model.update("Ship", carrier, learn=False, fields={"carrier": carrier}, time=0)
         left = model.remaining(carrier)
         assert model.chance("Refund", carrier) == pytest.approx(chance, abs=0.08)
-        assert model.chance({"Refund", "Pay"}, carrier) == 1
+        assert model.chance({"Refund", "Pay"}, carrier) > 0.99
+        for symbol, at_once in model.top(9, carrier):
+            assert model.chance(symbol, carrier) >= at_once - 1e-9
         assert left.steps == 2 and left.seconds / DAY == pytest.approx(days, abs=0.6)
         assert np.divide(left.interval, DAY) == pytest.approx(
             [days - spread, days + spread], abs=0.7

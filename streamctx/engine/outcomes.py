@@ -31,7 +31,11 @@ def chance(engine: Engine, slot: int, symbol: Symbol | Iterable[Symbol]) -> floa
     if not codes or END_CODE in codes:
         return float(bool(codes))
     if engine.fields and len(cases := _precedents(engine, slot)) >= FEWEST:
-        return cases.chance(engine.fields.store.code_marks[codes].tolist())
+        estimate = cases.chance(engine.fields.store.code_marks[codes].tolist())
+        engine.queries.weigh.call(engine.address, slot)  # the next step bounds it on both sides
+        at_once = sum(engine.queries.chance_of.call(engine.address, code) for code in set(codes))
+        going_on = 1 - engine.queries.chance_of.call(engine.address, END_CODE)
+        return min(max(estimate, at_once), going_on)
     return _follow(engine, slot, codes, lookahead.NEGLIGIBLE)[0]
 
 
