@@ -83,8 +83,14 @@ def halves(name):
     return name, alarms, n_first
 
 
+def changes():
+    return map(halves, ["sepsis", "helpdesk", "bpi12"])
+
+
 if __name__ == "__main__":
-    header = ["pfam8", "Whole", "Fragments", "Fragments, trained on fragments", "Seconds to train"]
-    common.print_table("Classifying protein families", header, families())
-    header = ["Log", "Splits with a report, of 20", "Planted changes listed first, of 10"]
-    common.print_table("What changed", header, map(halves, ["sepsis", "helpdesk", "bpi12"]))
+    scores = ["pfam8", "Whole", "Fragments", "Fragments, trained on fragments", "Seconds to train"]
+    reports = ["Log", "Splits with a report, of 20", "Planted changes listed first, of 10"]
+    common.run(
+        families=common.table("Classifying protein families", scores, families),
+        diff=common.table("What changed", reports, changes),
+    )

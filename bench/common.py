@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import gzip
 import os
 import statistics
@@ -79,3 +80,26 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
     print(f"\n### {title}\n")
     for row in header, ["---"] * len(header), *rows:
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
+
+
+def run(plot: Callable[[], Any] | None = None, /, **parts: Callable[[], Any]) -> None:
+    """Run the parts that the command line names, or else all. `--plot` draws the docs' pictures."""
+    parser = argparse.ArgumentParser()
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
+    if plot:
+        parser.add_argument("--plot", action="store_true", help="write to docs/images")
+    arguments = parser.parse_args()
+    if unknown := [name for name in arguments.parts if name not in parts]:
+        parser.error(f"there is no part {unknown[0]!r}: choose from {', '.join(parts)}")
+    if plot and arguments.plot:
+        plot()
+        return
+    for name in arguments.parts or parts:
+        parts[name]()
+
+
+def table(
+    title: str, header: Sequence[str], rows: Callable[[], Iterable[Sequence[object]]]
+) -> Callable[[], None]:
+    """A part that prints one table."""
+    return lambda: print_table(title, header, rows())

@@ -9,7 +9,7 @@ import string
 import numpy as np
 
 import streamctx as sc
-from bench.common import bible, medians, print_table
+from bench.common import bible, medians, print_table, run
 from streamctx.measures import normalized_log_loss
 
 LETTERS = " " + string.ascii_lowercase
@@ -100,14 +100,12 @@ def memory(train: str) -> None:
     print_table("Memory with 3,000 contexts", ["Symbols", "MiB"], rows)
 
 
-def main() -> None:
-    train, test = bible()
-    accuracy(train, test)
-    merging(train, test)
-    bulk_speed(train)
-    single_speed(train[:50_000])
-    memory(train)
-
-
 if __name__ == "__main__":
-    main()
+    train, test = bible()
+    run(
+        accuracy=lambda: accuracy(train, test),
+        merging=lambda: merging(train, test),
+        bulk=lambda: bulk_speed(train),
+        single=lambda: single_speed(train[:50_000]),
+        memory=lambda: memory(train),
+    )

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import functools
+import inspect
 import io
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -31,7 +32,8 @@ OPTIONS = {
     "CTW": "ctw",
     "Fractal": "fractal",
 }
-N = 200_000
+N = 100_000
+STANDS_OUT = 3  # times the median of its column
 
 
 def phrases(n, size, seed=0):
@@ -45,6 +47,7 @@ def phrases(n, size, seed=0):
     return zipf(6 * 50_000, size).reshape(-1, 6)[zipf(n // 6 + 1, 50_000)].ravel()[:n]
 
 
+@functools.cache
 def inputs():
     rng = np.random.default_rng(0)
     short = phrases(N, 27).astype(object)
@@ -52,7 +55,7 @@ def inputs():
     cases = {f"{size:,} symbols": (phrases(N, size), None) for size in (2, 27, 3000, 50_000)}
     cases["100,000 keys"] = phrases(5 * N, 27), rng.integers(100_000, size=5 * N)
     cases["n = 1,000"] = phrases(1000, 27), None
-    cases["n = 10 million"] = phrases(10_000_000, 27), None
+    cases["n = 2 million"] = phrases(20 * N, 27), None
     cases["One symbol"] = np.zeros(N, int), None
     cases["Noise"] = rng.integers(27, size=N), None
     cases["Streams of 3"] = short, np.arange(N) // 4
@@ -62,7 +65,7 @@ def inputs():
 def per_call(call, pairs):
     """The median of three runs, each on pairs that the model has not had."""
     call(*pairs[0])
-    size, runs = min(len(pairs) // 3, 3000), []
+    size, runs = min(len(pairs) // 3, 1000), []
     for start in range(0, 3 * size, size):
         part, began = pairs[start + 1 : start + size], time.process_time()
         for pair in part:
@@ -79,9 +82,22 @@ def command_line(name, symbols, keys):
         command = ["learn", str(file), "--symbol", "symbol", "--by", "case"]
         command += ["--model", OPTIONS[name]] if name in OPTIONS else ["--effort", "high"]
         with contextlib.redirect_stdout(io.StringIO()):
-            return common.medians({"": lambda: cli.main(command)}, 1 if len(symbols) > N else 3)[
-                ""
-            ] / len(symbols)
+            return timed(lambda: cli.main(command), len(symbols)) / len(symbols)
+
+
+def timed(job, n):
+    """Seconds, for a job on n events."""
+    return common.medians({"job": job}, 1 if n > N // 2 else 3)["job"]
+
+
+def with_fields(make, symbols, keys):
+    """A category, a quantity and a time for each event; or the time alone, if it must be."""
+    rng = np.random.default_rng(0)
+    n = len(symbols)
+    takes_fields = "use" in inspect.signature(make).parameters
+    fields = {"kind": rng.integers(5, size=n), "amount": rng.random(n)} if takes_fields else None
+    times = np.cumsum(rng.exponential(60, n))
+    return timed(lambda: make().update_many(symbols, keys, fields=fields, times=times), n) / n
 
 
 def measure(name, symbols, keys):
@@ -96,6 +112,7 @@ def measure(name, symbols, keys):
         kept[:] = [make()]
         kept[0].update_many(*part(head))
 
+    few = part(slice(max(tail.start, n - 5000), n))
     runs = 1 if n > N else 3
     cells = {"`update_many`": common.medians({"": learn}, runs)[""] / tail.start}
     model, size = kept[0], tail.stop - tail.start
@@ -130,17 +147,61 @@ def measure(name, symbols, keys):
     cells["`top(5)` and a move"] = per_call(
         lambda symbol, key: (model.top(5, key), model.update(symbol, key, False)), pairs
     )
+    cells["`top_many`"] = timed(lambda: model.top_many(*few, learn=False), N) / len(few[0])
+    cells["Fields and times"] = with_fields(make, *part(slice(n // 4)))
     cells["Command line"] = command_line(name, *part(slice(5 * N)))
     return cells
 
 
-if __name__ == "__main__":
+@functools.cache
+def grid(name):
+    """A model's cells, by input and then by interface."""
     cases = inputs()
-    for name in sys.argv[1:] or MODELS:
-        measure(name, *cases["n = 1,000"])  # loads the kernels
-        rows = {case: measure(name, *pair) for case, pair in cases.items()}
-        header = ["Input", *rows["Noise"]]
-        table = [
-            (case, *(f"{1e9 * s:,.0f}" for s in cells.values())) for case, cells in rows.items()
-        ]
-        common.print_table(name, header, table)
+    measure(name, *cases["n = 1,000"])  # these two load the kernels
+    measure(name, phrases(N // 5, 3000), None)
+    return {case: measure(name, *pair) for case, pair in cases.items()}
+
+
+def nanoseconds(seconds):
+    return f"{1e9 * seconds:,.0f}"
+
+
+def all_cells():
+    for name in MODELS:
+        rows = [(case, *map(nanoseconds, cells.values())) for case, cells in grid(name).items()]
+        common.print_table(name, ["Input", *grid(name)["Noise"]], rows)
+
+
+def wide():
+    case = inputs()["50,000 symbols"]
+    cells = []
+    for name in "Predictor", "High effort":
+        measure(name, phrases(N // 5, 3000), None)  # loads the kernels
+        cells.append(measure(name, *case))
+    for call in "`top(5)` and a move", "`top_many`", "`sample`":
+        normal, high = (each[call] for each in cells)
+        yield call, nanoseconds(normal), nanoseconds(high), f"{high / normal:.1f}"
+
+
+def worst():
+    """Where a cell stands out from its model's other inputs, the model in which it does most."""
+    found = collections.defaultdict(list)
+    for name in MODELS:
+        for case, cells in grid(name).items():
+            for call, seconds in cells.items():
+                ratio = seconds / np.median([other[call] for other in grid(name).values()])
+                if ratio > STANDS_OUT:
+                    found[case, call].append((ratio, name, seconds))
+    for place in sorted(found, key=lambda place: max(found[place]), reverse=True):
+        ratio, name, seconds = max(found[place])
+        yield *place, len(found[place]), name, nanoseconds(seconds), f"{ratio:.1f}"
+
+
+if __name__ == "__main__":
+    efforts = ["Call", "Default, ns", "High effort, ns", "Ratio"]
+    outliers = ["Input", "Interface", "Models", "The worst", "Its ns", "Over its median"]
+    common.run(
+        cells=all_cells,
+        wide=common.table("High effort on a large alphabet", efforts, wide),
+        worst=common.table("The worst cells", outliers, worst),
+    )

@@ -186,5 +186,4 @@ def speed(n: int = 300_000) -> None:
 
 
 if __name__ == "__main__":
-    for part in alarm_rates, hdfs_frozen, hdfs_learning, speed:
-        part()
+    common.run(rates=alarm_rates, frozen=hdfs_frozen, learning=hdfs_learning, speed=speed)

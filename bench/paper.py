@@ -234,10 +234,12 @@ EXPERIMENTS: dict[str, tuple[Callable[[], Any], Callable[[Any, Any], None]]] = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=EXPERIMENTS)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(EXPERIMENTS))
     parser.add_argument("--plot", action="store_true", help="write to docs/images")
     arguments = parser.parse_args()
-    for name in [arguments.only] if arguments.only else EXPERIMENTS:
+    if not set(arguments.parts) <= set(EXPERIMENTS):
+        parser.error(f"choose from {', '.join(EXPERIMENTS)}")
+    for name in arguments.parts or EXPERIMENTS:
         run, draw = EXPERIMENTS[name]
         results = run()
         if arguments.plot:

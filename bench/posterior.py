@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -77,7 +76,8 @@ def draw():
 
 
 if __name__ == "__main__":
-    if "--plot" in sys.argv:
-        raise SystemExit(draw())
-    common.print_table("The posterior and change points", ["Test", "Result"], accuracy())
-    common.print_table("Their speed", ["Job", "Seconds", "Compared"], speed())
+    common.run(
+        draw,
+        accuracy=common.table("The posterior and change points", ["Test", "Result"], accuracy),
+        speed=common.table("Their speed", ["Job", "Seconds", "Compared"], speed),
+    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import resource
 import shutil
 import subprocess
@@ -16,6 +17,7 @@ import vlmc
 
 import streamctx as sc
 from bench import common
+from bench.recommending import contexts_alone
 
 PPMD_ORDERS = (2, 4, 6, 8, 10, 12, 16, 32)
 HAS_ZPAQ = shutil.which("zpaq") is not None
@@ -49,7 +51,9 @@ def ours(data, **settings):
     return sc.Predictor(**settings).update_many(data).mean()
 
 
-def accuracy(train, genesis, calgary):
+def accuracy():
+    train, genesis = common.bible()
+    calgary = list(common.calgary().values())
     sets = {
         "Bible": ([(train + genesis).encode()], None),
         "Calgary, mean of 14": (calgary, range(256)),
@@ -76,43 +80,53 @@ def accuracy(train, genesis, calgary):
         yield name, *(f"{bits:.3f}" for bits in row), "", ""
 
 
-def bulk(text, calgary):
-    data, letters, array = text.encode(), list(text), np.array(list(text))
+def race(jobs, size, runs, clock=time.process_time):
+    """Each job returns its bits a symbol. The first is the peer."""
     bits = {}
 
-    def keeping(name, job):
-        return name, lambda: bits.update({name: job()})
+    def keep(name):
+        bits[name] = jobs[name]()
 
-    jobs = dict(
-        [
-            keeping("PPMd, order 16", lambda: ppmd(data)),
-            keeping("`update_many`, str", lambda: ours(text)),
-            keeping("`update_many`, list", lambda: ours(letters)),
-            keeping("`update_many`, array", lambda: ours(array)),
-            keeping("`update_many`, `max_depth=7`", lambda: ours(text, max_depth=7)),
-        ]
-    )
-    seconds = common.medians(jobs)
+    seconds = common.medians({name: functools.partial(keep, name) for name in jobs}, runs, clock)
+    peer = next(iter(seconds.values()))
     for name, spent in seconds.items():
-        ratio = spent / seconds["PPMd, order 16"]
-        yield "Bible", name, f"{bits[name]:.3f}", f"{spent / len(text) * 1e9:,.0f}", f"{ratio:.2f}"
-    if HAS_ZPAQ:
-        high = {"alphabet": range(256), "effort": "high"}
-        jobs = dict(
-            [
-                keeping("zpaq -m5", lambda: np.mean(list(map(zpaq, calgary)))),
-                keeping(
-                    '`effort="high"`', lambda: np.mean([ours(file, **high) for file in calgary])
-                ),
-            ]
-        )
-        seconds, size = common.medians(jobs, 3, cpu_with_children), sum(map(len, calgary))
-        for name, spent in seconds.items():
-            ratio = spent / seconds["zpaq -m5"]
-            yield "Calgary", name, f"{bits[name]:.3f}", f"{spent / size * 1e9:,.0f}", f"{ratio:.2f}"
+        yield name, f"{bits[name]:.3f}", f"{spent / size * 1e9:,.0f}", f"{spent / peer:.2f}"
 
 
-def single_calls(train, genesis):
+def bulk():
+    text = "".join(common.bible())
+    data = text.encode()
+    letters = list(text)
+    array = np.array(letters)
+    jobs = {
+        "PPMd, order 16": lambda: ppmd(data),
+        "`update_many`, str": lambda: ours(text),
+        "`update_many`, list": lambda: ours(letters),
+        "`update_many`, array": lambda: ours(array),
+        "`update_many`, contexts alone": lambda: contexts_alone().update_many(text).mean(),
+        "`update_many`, `max_depth=7`": lambda: ours(text, max_depth=7),
+    }
+    return race(jobs, len(text), 3)
+
+
+def high_effort():
+    calgary = list(common.calgary().values())
+
+    def high(file):
+        return ours(file, alphabet=range(256), effort="high")
+
+    if not HAS_ZPAQ:
+        raise SystemExit("This part needs the zpaq program.")
+    high(calgary[0][:50_000])  # loads the kernels
+    jobs = {
+        "zpaq -m5": lambda: np.mean(list(map(zpaq, calgary))),
+        '`effort="high"`': lambda: np.mean(list(map(high, calgary))),
+    }
+    return race(jobs, sum(map(len, calgary)), 1, cpu_with_children)
+
+
+def single_calls():
+    train, genesis = common.bible()
     runs, n = 5, 19_000
     codes = np.unique(np.frombuffer((train + genesis).encode(), np.uint8), return_inverse=True)[
         1
@@ -184,17 +198,13 @@ def start_up():
 
 
 if __name__ == "__main__":
-    train, genesis = common.bible()
-    calgary = list(common.calgary().values())
-    parts = sys.argv[1:] or ["accuracy", "bulk", "single", "start"]
-    if "accuracy" in parts:
-        header = ["Data", "Predictor", "High effort", "PPMd, best order", "zpaq -m5"]
-        common.print_table("Bits a symbol", header, accuracy(train, genesis, calgary))
-    if "bulk" in parts:
-        header = ["Data", "Job", "Bits", "ns a symbol", "Time over the peer's"]
-        common.print_table("Bulk speed", header, bulk(train + genesis, calgary))
-    if "single" in parts:
-        header = ["Call", "ns", "Time over `vlmc`'s"]
-        common.print_table("One symbol at a time", header, single_calls(train, genesis))
-    if "start" in parts:
-        common.print_table("Start-up", ["Job", "Seconds"], start_up())
+    rivals = ["Data", "Predictor", "High effort", "PPMd, best order", "zpaq -m5"]
+    speeds = ["Job", "Bits", "ns a symbol", "Time over the peer's"]
+    calls = ["Call", "ns", "Time over `vlmc`'s"]
+    common.run(
+        accuracy=common.table("Bits a symbol", rivals, accuracy),
+        bulk=common.table("The Bible in bulk", speeds, bulk),
+        high=common.table("Calgary at high effort", speeds, high_effort),
+        single=common.table("One symbol at a time", calls, single_calls),
+        start=common.table("Start-up", ["Job", "Seconds"], start_up),
+    )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import copy
 import math
 import statistics
@@ -109,17 +108,9 @@ def projection(symbol_seconds: float, mib_seconds: float) -> None:
     )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--symbols", type=int, default=100_000_000)
-    parser.add_argument("--runs", type=int, default=3)
-    args = parser.parse_args()
-    text, test = common.bible()
-    symbol_seconds = workers(args.symbols, args.runs)
-    mib_seconds = merging(text, args.runs)
-    quality(text, test)
-    projection(symbol_seconds, mib_seconds)
+def speed(n: int = 30_000_000) -> None:
+    projection(workers(n, runs=1), merging(common.bible()[0], runs=1))
 
 
 if __name__ == "__main__":
-    main()
+    common.run(speed=speed, quality=lambda: quality(*common.bible()))

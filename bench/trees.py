@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import math
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -134,12 +133,15 @@ def draw(genesis):
 
 if __name__ == "__main__":
     train, genesis = common.bible()
-    if "--plot" in sys.argv:
-        raise SystemExit(draw(genesis))
     tree6 = common.read("tree6_train.txt").decode()
-    header = ["Bits held out (leaves)", *RIVALS]
-    common.print_table("Criteria", header, held_out(genesis, tree6))
-    common.print_table("Accuracy of trees", ["Test", "Result"], accuracy(train, genesis, tree6))
-    common.print_table(
-        "Speed of trees", ["Job", "Seconds", "Compared"], speed(train + genesis, tree6)
+    rivals = ["Bits held out (leaves)", *RIVALS]
+    results = ["Test", "Result"]
+    times = ["Job", "Seconds", "Compared"]
+    common.run(
+        lambda: draw(genesis),
+        criteria=common.table("Criteria", rivals, lambda: held_out(genesis, tree6)),
+        accuracy=common.table(
+            "Accuracy of trees", results, lambda: accuracy(train, genesis, tree6)
+        ),
+        speed=common.table("Speed of trees", times, lambda: speed(train + genesis, tree6)),
     )

@@ -109,5 +109,4 @@ def behind_history(n: int = 20_000) -> None:
 
 
 if __name__ == "__main__":
-    for part in next_activity, wrapped, behind_history:
-        part()
+    common.run(activity=next_activity, wrappers=wrapped, history=behind_history)
