@@ -11,7 +11,7 @@ from streamctx.kernels.jit import inline, kernel
 TIE = 1e-9  # relative differences below this are rounding
 _TINY = 1e-300
 
-_BLOCK = np.dtype([("gain", "f8"), ("cost", "f8"), ("child", "i4"), ("sibling", "i4")])
+BLOCK = np.dtype([("gain", "f8"), ("cost", "f8"), ("child", "i4"), ("sibling", "i4")])
 
 
 @inline
@@ -42,19 +42,24 @@ def _pop(blocks: np.ndarray, top: int) -> int:
 
 @kernel
 def find_thresholds(
-    rows: np.ndarray, costs: np.ndarray, as_inner: np.ndarray, enters: np.ndarray
+    rows: np.ndarray,
+    costs: np.ndarray,
+    as_inner: np.ndarray,
+    enters: np.ndarray,
+    room: np.ndarray,
 ) -> None:
     """A row is in the champion for a penalty p exactly when p < enters[row].
 
-    A row costs `costs` as a leaf, and `as_inner` once it is split.
+    A row costs `costs` as a leaf, and `as_inner` once it is split. `room` is to work in: it has
+    two BLOCKs for each row, and one more.
 
     Splits form blocks that come and go together. A split absorbs the best blocks below it for as
     long as they raise its gain for its cost; those that are left are melded into its parent's.
     """
-    blocks, n_blocks = np.empty(len(rows) + 1, _BLOCK), 1
+    blocks, n_blocks = room[: len(rows) + 1], 1
     # What each forking row hands up, in the order in which parents ask for it: its heap, and a
     # block that costs nothing and so goes wherever its parent does.
-    handed, n_handed, n_taken = np.empty(len(rows), _BLOCK), 0, 0
+    handed, n_handed, n_taken = room[len(rows) + 1 :], 0, 0
     end = len(rows)
     for index in range(len(rows) - 1, -1, -1):
         enters[index] = 0.0  # for now, the penalty at which it stops being split

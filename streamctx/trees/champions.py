@@ -35,7 +35,9 @@ class Champions:
             )
             costs = survey.leaf_costs(rows, cost)
         alphas = memory.allocate(len(rows), np.float64)
-        pruning.find_thresholds(rows, costs, costs * lone_parents(rows), alphas)
+        room = np.empty(2 * len(rows) + 1, pruning.BLOCK)
+        pruning.find_thresholds(rows, costs, costs * lone_parents(rows), alphas, room)
+        del room
         alphas /= counts.log_n
         # Siblings mostly enter together, so only the first of each run is sorted.
         firsts = np.flatnonzero(np.append(True, alphas[1:] != alphas[:-1]))
