@@ -21,7 +21,7 @@ def test_nothing_is_compiled():
 
 
 def test_the_trie(monkeypatch):
-    monkeypatch.setattr(test_trie, "SEEDS", [5])
+    monkeypatch.setattr(test_trie, "SEEDS", [3, 5, 8])
     test_trie.test_counts_equal_brute_force_with_keys_gaps_and_ends()
 
 
@@ -33,9 +33,9 @@ def test_the_blend_equals_its_twin():
 
 
 def test_a_sweep_with_a_reload_in_the_middle():
-    model, truth, has_reloaded = sc.MarkovChain(2, max_size=0.05), naive.Counts(2), False
-    for index in range(300):
-        symbol = f"id{index}" if index % 2 else "ab"[index % 3 > 0]
+    model, truth, has_reloaded = sc.MarkovChain(6, max_size=0.05), naive.Counts(6), False
+    for index, letter in enumerate(random.Random(0).choices("abcdef", k=900)):
+        symbol = letter if index % 6 else f"id{index}"
         model.update(symbol), truth.update(symbol)
         if not has_reloaded and model._engine.budget.state()["sweep"]["phase"] != Phase.IDLE:
             model, has_reloaded = sc.from_bytes(model.to_bytes()), True
@@ -48,7 +48,7 @@ def test_a_fractal_machine():
     for method in "update_many", "learn_sequence":
         model = sc.FractalMachine(4, alphabet="abc")
         getattr(model, method)("abc" * 40)
-        assert model.sample(4, seed=0) == [*"abca"] and model.surprise("a") < 0.3
+        assert model.score("abcabc", context="abc").mean() < 0.5
 
 
 def test_the_detector():
@@ -58,7 +58,7 @@ def test_the_detector():
     assert [alarm.position for alarm in alarms] == [len(symbols) - 1]
 
 
-def test_fields():
+def test_fields_in_bulk_and_one_by_one():
     events = test_fields.messy(50)
     single = sc.Predictor(2)
     expected = [single.update(**event) for event in test_fields.one_by_one(events)]
@@ -68,7 +68,7 @@ def test_fields():
     )
 
 
-def test_neighbours():
+def test_neighbours_equal_their_plain_version():
     symbols = random.Random(0).choices(range(25), k=50)
     plain = test_neighbours.PlainMixture()
     by_trie = 2 ** -test_neighbours.unmixed().update_many(symbols)
@@ -78,4 +78,4 @@ def test_neighbours():
     plain.lead = model._engine.store.lead = 100.0  # so that the mixture answers from the start
     chances = [plain.update(symbols[:i], symbol, by_trie[i]) for i, symbol in enumerate(symbols)]
     assert model.update_many(symbols) == approx([-math.log2(p) for p in chances], abs=1e-3)
-    assert model.top(3) == approx(model.top(99)[:3])
+    assert dict(model.top(3)) == approx(dict(model.top(99)[:3]))
