@@ -15,6 +15,7 @@ Chunk: TypeAlias = "str | list[Any] | tuple[Any, ...] | np.ndarray"
 
 _MISSING = -2
 _WORTH_FACTORIZING = 256
+_NUMBER_WIDTHS = (11, 21, 32)  # characters that numpy allows an int32, an int64 and a float
 
 
 class BadItem(Exception):
@@ -35,15 +36,35 @@ def sliceable(items: Any, name: str) -> Any:
     if len(getattr(items, "shape", (0,))) != 1:
         raise ValueError(f"{name} must have one dimension, but its shape is {items.shape}.")
     if isinstance(items, np.ma.MaskedArray):
-        return items.tolist()
+        return _ends_restored(items.tolist())
     if isinstance(getattr(items, "dtype", None), np.dtype):
-        return np.asarray(items)
+        _refuse_numbers_as_text(array := np.asarray(items), name)
+        return array
     for method in "to_list", "to_pylist":  # dataframe columns; missing values become gaps
         if hasattr(items, method):
             return _ends_restored(getattr(items, method)())
     if not isinstance(items, Iterable):
         raise TypeError(f"{name} must be a sequence, not {type(items).__name__}.")
     return iter(items)
+
+
+def _refuse_numbers_as_text(array: np.ndarray, name: str) -> None:
+    """END is text to numpy, which turns the numbers beside it into text of a telling width."""
+    if array.dtype.kind != "U" or array.itemsize // 4 not in _NUMBER_WIDTHS:
+        return
+    is_end = array == repr(END)
+    if is_end.all() or not is_end.any():
+        return
+    others = array[~is_end]
+    try:
+        others.astype(float)
+    except ValueError:
+        return
+    if max(map(len, others)) < array.itemsize // 4:
+        raise ValueError(
+            f"numpy has turned the numbers in {name} into text, because END is among them. "
+            "Make the array with dtype=object, or use a list."
+        )
 
 
 def paired_chunks(symbols: Any, keys: Any, size: int) -> Iterator[tuple[Chunk, Chunk | None]]:
@@ -88,14 +109,14 @@ def _chunks(items: Any, size: int) -> Iterator[Chunk]:
 def as_list(chunk: Chunk) -> Any:
     """Python's values of an array. Dates are left as they are, to be refused and not misread."""
     if isinstance(chunk, np.ndarray):
-        if chunk.dtype.kind == "U":
+        if chunk.dtype.kind in "UTO":
             return _ends_restored(chunk.tolist())
         return list(chunk) if chunk.dtype.kind in "mM" else chunk.tolist()
     return chunk
 
 
 def _ends_restored(items: list[Any]) -> list[Any]:
-    """An array or column of text can hold END only as its text."""
+    """An array or column of text holds END as its text, and so does any that is made from it."""
     text = repr(END)
     if text not in filter(str.__instancecheck__, items):
         return items

@@ -6,6 +6,7 @@ import json
 import pickle
 import uuid
 
+import numpy as np
 import pytest
 from river import metrics
 
@@ -56,6 +57,26 @@ def test_end_in_dataframes():
     assert frame.groupby("next").size().max() == 2 and "<END>" in frame.to_json()
     for labels in TRUTH, TRUTH[::-1]:
         assert polars.DataFrame({"next": labels}).write_csv().count("<END>") == 2
+
+
+def test_end_comes_back_from_every_array_and_column():
+    pandas, polars = pytest.importorskip("pandas"), pytest.importorskip("polars")
+    arrays = [np.array(TRUTH), np.array(TRUTH, "T"), np.array(TRUTH, "U21"), np.ma.array(TRUTH)]
+    columns = [pandas.Series(TRUTH), pandas.Series(TRUTH).astype(object), polars.Series(TRUTH)]
+    for symbols in *arrays, *columns, *(column.to_numpy() for column in columns):
+        model = sc.Predictor()
+        model.update_many(symbols)
+        assert (model.symbols, model.open_keys) == (["b", "a", sc.END], [])
+
+
+@pytest.mark.parametrize("numbers", [[1, 2], [0.5, 2.0], np.array([1, 2], np.int32)])
+def test_numbers_that_numpy_turned_into_text_for_an_end_are_refused(numbers):
+    model = sc.Predictor()
+    with pytest.raises(ValueError, match="dtype=object"):
+        model.update_many(np.append(numbers, sc.END))
+    model.update_many(np.array([*numbers, sc.END], object))
+    model.update_many(np.array(["404", sc.END]))
+    assert set(model.symbols) == {*numbers, "404", sc.END}
 
 
 def test_uuids_and_enums_are_symbols_and_keys():
