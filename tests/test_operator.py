@@ -1,6 +1,7 @@
 """What `streamctx watch` prints in an outage, and the `incidents` command."""
 
 import json
+import os
 import threading
 
 import pytest
@@ -10,6 +11,7 @@ import streamctx as sc
 from streamctx.cli import main
 from streamctx.cli.commands import incidents
 from streamctx.live import FileSource, Watcher
+from streamctx.live.orders import Orders
 from streamctx.locking import lock_state
 
 OPTIONS = ["--symbol", "event", "--by", "request", "--end", "done", "--once"]
@@ -106,3 +108,20 @@ def test_a_wrong_file_is_named(run, tmp_path):
     assert "watch has never run" in run("incidents", tmp_path / "model")
     assert "No such file" in run("incidents", tmp_path / "typo")
     assert not (tmp_path / "typo.lock").exists()
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+def test_roots_order_leaves_the_folder_to_the_states_owner(tmp_path):
+    (state := tmp_path / "app.sctx").touch()
+    os.chown(state, 4321, -1)
+    assert Orders(state).post([], []).parent.stat().st_uid == 4321
+
+
+def test_orders_that_cannot_be_answered_do_not_stop_a_watcher(log, run, monkeypatch):
+    state = log.with_name("app.sctx")
+    order = Orders(state).post([], [])
+    order.parent.chmod(0o555)
+    if os.geteuid() == 0:  # whom no mode stops
+        monkeypatch.setattr(os, "access", lambda path, *_, **__: path != order.parent)
+    assert "incident 1 opened" in "".join(run("watch", log, *OPTIONS, "--state", state))
+    assert list(order.parent.iterdir()) == [order]

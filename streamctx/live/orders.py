@@ -23,11 +23,15 @@ STALE = 600  # seconds, after which nobody is waiting for an answer
 
 class Orders:
     def __init__(self, state: str | os.PathLike[str]) -> None:
-        self._folder = Path(f"{Path(state).resolve()}.orders")
+        self._state = Path(state).resolve()
+        self._folder = Path(f"{self._state}.orders")
 
     def post(self, accept: list[int], keep: list[int]) -> Path:
         """With no ids, the order only asks for the incidents."""
         self._folder.mkdir(exist_ok=True)
+        if os.name == "posix":
+            with contextlib.suppress(OSError):  # under sudo, the watcher could not answer in it
+                os.lchown(self._folder, self._state.stat().st_uid, -1)
         order = self._folder / f"{time.time_ns()}-{uuid.uuid4().hex}.order"
         _write(order, [accept, keep])
         return order
@@ -44,7 +48,8 @@ class Orders:
         return [Incident(*each) for each in incidents]
 
     def waiting(self) -> list[Path]:
-        return sorted(self._folder.glob("*.order")) if self._folder.is_dir() else []
+        """None in a folder where they could be neither answered nor removed."""
+        return sorted(self._folder.glob("*.order")) if os.access(self._folder, os.W_OK) else []
 
     @contextlib.contextmanager
     def carried_out(self, order: Path, detector: SurpriseDetector) -> Iterator[bool]:
