@@ -13,7 +13,7 @@ from streamctx.snapshot import SnapshotError
 
 MAX_SOURCES = 256  # whose positions one state remembers
 
-_FREE = ("time", "fields", "dates")  # options that a live source may change for good
+_FREE = ("time", "dates")  # options that a live source may change for good
 _READING = "reading"  # the recipe and the stages
 _POSITIONS = "positions"  # for each source's name: where to resume, and its events so far
 

@@ -14,6 +14,8 @@ from following import PASSWORD, Cluster, Server, wait_for
 
 import streamctx as sc
 from streamctx.cli import main
+from streamctx.live import FileSource
+from streamctx.session import Session
 
 COMMAND = [sys.executable, "-c", "import sys, streamctx.cli as c; sys.exit(c.main())", "watch"]
 FIELDS = ["--symbol", "event", "--by", "request"]
@@ -311,3 +313,24 @@ def test_a_partition_that_is_ahead_times_out_no_stream_of_another(run):
         options = "--end=done", "--time=t", "--idle-time=10s", "--once"
         code, out, errors = run(cluster.url, *FIELDS, *options)
     assert (code, out) == (0, "") and "events: 24,000" in errors and "Ignored" not in errors
+
+
+def test_options_that_would_do_nothing_are_refused(tmp_path, run):
+    log = tmp_path / "app.jsonl"
+    log.write_text(jsonl(routine(5)))
+    code, _, errors = run(log, *FIELDS, "--with", "request", "--once")
+    assert code == 1 and "Leave out --with" in errors
+    code, _, errors = run("-", *FIELDS, "--rotated-in", tmp_path)
+    assert code == 1 and "--rotated-in needs" in errors
+    with pytest.raises(ValueError, match="Leave out fields="):
+        FileSource(log, symbol="event", fields=["request"])
+
+
+def test_a_model_that_was_taught_fields_is_watched_without_them(tmp_path, run):
+    past, log, state = tmp_path / "past.jsonl", tmp_path / "app.csv", tmp_path / "app.sctx"
+    past.write_text(jsonl(each | {"who": "x"} for each in routine(5)))
+    log.write_text("event,request\nopen,7\nwork,7\n")
+    assert main(["learn", str(past), *FIELDS, "--with", "who", "--state", str(state)]) == 0
+    code, _, errors = run(log, "--state", state, "--once")
+    assert code == 0 and "taught --with who" in errors and n_events(state) == 2
+    assert Session(sc.load(state)).reader().recipe.fields == ("who",)

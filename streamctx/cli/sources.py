@@ -43,6 +43,8 @@ def open_source(args: argparse.Namespace, recipe: Any) -> Any:
     is_kafka = name.startswith("kafka://")
     if not is_kafka and (args.kafka_config or args.kafka_group):
         raise ValueError("--kafka-config and --kafka-group need a source that begins kafka://.")
+    if args.rotated_in and ("://" in name or _is_pipe(name)):
+        raise ValueError("--rotated-in needs a source that is a file.")
     options = recipe.to_dict()
     if _is_pipe(name):
         return PipeSource(name, **options)

@@ -23,6 +23,8 @@ class ParsedSource:
     lag_unit: str | None = None
 
     def __init__(self, titles: Sequence[str], follow: bool, options: dict[str, Any]) -> None:
+        if options.get("fields"):
+            raise ValueError("A watcher gives its model no further columns. Leave out fields=.")
         self.title = titles[0]  # what messages call it
         self.follow = follow
         self.lag = 0

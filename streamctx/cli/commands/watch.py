@@ -25,6 +25,7 @@ from streamctx.cli import alarming, arguments, modelling, notifying, output, rea
 _ALARM_SETTINGS = "alarm_rate", "per", "learn", "warm_up", "patience"
 _SETTINGS = *_ALARM_SETTINGS, "idle", "idle_time", "midway", "save_every"
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400}
+_NO_FIELDS = "A watcher gives its model no further columns."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -82,6 +83,8 @@ def run(args: argparse.Namespace) -> None:
     from streamctx.live import Watcher
     from streamctx.locking import lock_state
 
+    if args.fields:
+        raise ValueError(f"{_NO_FIELDS} Leave out --with, or name them in --symbol.")
     with lock_state(args.state) if args.state else contextlib.nullcontext():
         model, recipe = _open(args)
         options = {name: value for name in _SETTINGS if (value := getattr(args, name)) is not None}
@@ -92,7 +95,10 @@ def run(args: argparse.Namespace) -> None:
         can_end = lifetimes.ends or lifetimes.idle or lifetimes.idle_time
         if watcher.detector.per == "stream" and not (can_end or recipe.format == "sequences"):
             raise ValueError("--per stream needs streams that finish: give --end or --idle.")
-        source = sources.open_source(args, replace(recipe, time=_time_column(watcher, recipe)))
+        if recipe.fields:
+            output.note(f"The model was taught --with {','.join(recipe.fields)}. {_NO_FIELDS}")
+        recipe = replace(recipe, time=_time_column(watcher, recipe), fields=())
+        source = sources.open_source(args, recipe)
         before = watcher.counts.copy()
         with notifying.outputs(args, watcher, source) as notify:
             printer = alarming.Printer(args.json, notify)
