@@ -322,6 +322,8 @@ def test_options_that_would_do_nothing_are_refused(tmp_path, run):
     assert code == 1 and "Leave out --with" in errors
     code, _, errors = run("-", *FIELDS, "--rotated-in", tmp_path)
     assert code == 1 and "--rotated-in needs" in errors
+    code, _, errors = run(log, "--symbol", "event,request", "--end", "done", "--once")
+    assert code == 1 and "--end needs a value for each of event,request" in errors
     with pytest.raises(ValueError, match="Leave out fields="):
         FileSource(log, symbol="event", fields=["request"])
 

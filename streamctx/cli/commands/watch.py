@@ -126,7 +126,10 @@ def _open(args: argparse.Namespace) -> tuple[Any, Any]:
 def _meanings(text: str, columns: tuple[str, ...]) -> list[Any]:
     """The symbols that a typed one may stand for: in JSON, 7 is not "7"."""
     if len(columns) > 1 and text:
-        return list(itertools.product(*(_meanings(p, ()) or [""] for p in arguments.names(text))))
+        parts = arguments.names(text)
+        if len(parts) != len(columns):
+            raise ValueError(f"--end needs a value for each of {','.join(columns)}, not {text!r}.")
+        return list(itertools.product(*(_meanings(part, ()) or [""] for part in parts)))
     with contextlib.suppress(ValueError):
         if isinstance(value := json.loads(text), int | float) and value == value:
             return [text.strip(), value]
