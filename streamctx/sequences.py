@@ -50,17 +50,11 @@ def sliceable(items: Any, name: str) -> Any:
 
 def _refuse_numbers_as_text(array: np.ndarray, name: str) -> None:
     """END is text to numpy, which turns the numbers beside it into text of a telling width."""
-    if array.dtype.kind != "U" or array.itemsize // 4 not in _NUMBER_WIDTHS:
+    width = array.itemsize // 4
+    if array.dtype.kind != "U" or width not in _NUMBER_WIDTHS or not len(array):
         return
-    is_end = array == repr(END)
-    if is_end.all() or not is_end.any():
-        return
-    others = array[~is_end]
-    try:
-        others.astype(float)
-    except ValueError:
-        return
-    if max(map(len, others)) < array.itemsize // 4:
+    is_numeric = array[0].lstrip("-").replace(".", "", 1).isdecimal()
+    if is_numeric and repr(END) in array and np.char.str_len(array).max() < width:
         raise ValueError(
             f"numpy has turned the numbers in {name} into text, because END is among them. "
             "Make the array with dtype=object, or use a list."
