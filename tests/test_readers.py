@@ -308,3 +308,24 @@ def test_real_files(shared):
     keys = column("keys", data / "sepsis_events.csv.gz", **COLUMNS)
     assert (len(keys), len(set(keys)), "NA" in keys) == (15_214, 1050, True)
     assert sum(map(len, read(data / "ecoli536.fasta.gz"))) == 4_938_920
+
+
+def timed(times):
+    rows = (f"{case},s,{time + case * 100}\n" for time in times for case in (2, 1))
+    return "case,activity,t\n" + "".join(rows)
+
+
+def test_a_table_with_the_newest_row_first_is_refused(write):
+    path = write("t.csv", timed([4, 3, 2, 1]))
+    with pytest.raises(ValueError, match=r'first at t.csv, line 4\. .* --order-by "t"'):
+        events(path, time="t")
+    assert column("times", path, **COLUMNS, time="t", order_by="t")[:2] == [101, 102]
+
+
+def test_a_stray_time_gets_a_note_and_ties_or_other_streams_none(write, recwarn):
+    events(write("t.csv", timed([1, 1, 1, 2])), time="t")
+    paths = [write("new.csv", "s,t\na,8\nb,9\n"), write("old.csv", "s,t\na,1\nb,2\n")]
+    symbols(paths, symbol="s", time="t")
+    assert not recwarn
+    with pytest.warns(UserWarning, match="line 22 is earlier"):
+        assert len(events(write("t.csv", timed([*range(10), 5])), time="t")) == 22

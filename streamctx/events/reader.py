@@ -11,6 +11,7 @@ from typing import Any
 
 from streamctx.events import cases, files, kinds
 from streamctx.events.batch import Batch, Problem
+from streamctx.events.disorder import checking_order
 from streamctx.events.doubts import Doubts
 from streamctx.events.formats import characters, genetic
 from streamctx.events.formats.logs import LogParser
@@ -98,6 +99,8 @@ class Reader:
             batches = noting_lookalikes(batches, self.notes)
         if self.recipe.order_by:
             batches = cases.in_time_order(batches)
+        elif self.recipe.time and self.recipe.format != "xes":  # where a trace fixes the order
+            batches = checking_order(batches, self.recipe.time, self.notes)
         batches = (self._reported(self.staged(batch)) for batch in batches)
         if self.recipe.complete and self.recipe.format != "sequences":
             ended = cases.with_case_ends if self.recipe.has_keys else cases.with_stream_ends
