@@ -208,6 +208,10 @@ FILES = {
         {"old.tsv": f"up\t{UP.upper()}\ndown\t{DOWN.upper()}\n", "new.faa": ">1\nDCBADCBA\n"},
         "new.faa --train old.tsv --format sequences --label-first --letters",
     ),
+    "label first, whatever the name": (
+        {"old.tsv": f"up\t{UP}\ndown\t{DOWN}\n", "new.tsv": "dcbadcba\n"},
+        "new.tsv --train old.tsv --label-first --letters",
+    ),
 }
 
 
@@ -221,3 +225,24 @@ def test_the_command(files, command, tmp_path, monkeypatch, capsys):
     assert row["class"] == "down" and sc.load("c.sctx").classes == {"up": 1, "down": 1}
     assert main(["classify", command.split()[0], "--state=c.sctx", "--json"]) == 0
     assert json.loads(capsys.readouterr().out) == row
+
+
+@pytest.mark.parametrize(
+    ("separator", "option", "advice"),
+    [("\t", "--csv", "add --letters"), (",", "--letters", "line 1 has a class but no sequence")],
+)
+def test_the_command_refuses_lines_that_teach_nothing(separator, option, advice, tmp_path, capsys):
+    old = tmp_path / "old.txt"
+    old.write_text(f"up{separator}{UP}\ndown{separator}{DOWN}\n")
+    assert main(["classify", f"--train={old}", "--label-first", option]) == 1
+    assert advice in capsys.readouterr().err
+
+
+def test_the_command_lists_saved_classes_and_joins_letters(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "old.txt").write_text(f"up {UP}\ndown {DOWN}\n")
+    (tmp_path / "new.txt").write_text(DOWN)
+    command = "classify new.txt --train old.txt --label-first --letters --state c.sctx"
+    assert main(command.split()) == 0 and "dcba" in capsys.readouterr().out
+    assert main(["classify", "--state=c.sctx", "--csv"]) == 0
+    assert capsys.readouterr().out.split() == ["class,sequences", "up,1", "down,1"]

@@ -7,7 +7,7 @@ examples:
   streamctx classify reads.fastq --train human.fasta --train ecoli.fasta
   streamctx classify --train cases.csv --symbol activity --by case --label outcome --state c.sctx
   streamctx classify today.csv --state c.sctx --csv
-  streamctx classify --train families.tsv --format sequences --label-first --letters --state f.sctx
+  streamctx classify --train families.tsv --label-first --letters --state f.sctx
 """
 
 from __future__ import annotations
@@ -24,6 +24,8 @@ import streamctx as sc
 from streamctx.cli import modelling, reading
 from streamctx.cli.rows import print_rows
 from streamctx.text import show, show_context
+
+_LONG_WORD = 8  # characters
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,8 +50,8 @@ def run(args: argparse.Namespace) -> None:
     from streamctx.locking import lock_state
     from streamctx.session import Session
 
-    if not (args.train or (args.state and args.files)):
-        raise ValueError("Give --train FILE to learn classes, or files and a saved --state.")
+    if not (args.train or args.state):
+        raise ValueError("Give --train FILE to learn classes, or a saved --state.")
     saves = args.state and args.train
     with lock_state(args.state) if saves else contextlib.nullcontext():
         classifier = _open(args)
@@ -57,6 +59,8 @@ def run(args: argparse.Namespace) -> None:
         if args.letters and classifier.classes and not session.get("letters") and args.train:
             raise ValueError(f"{args.state} has learned without --letters. Leave that out.")
         args.letters = args.letters or bool(session.get("letters"))
+        if _reads_lines(args, session.reader()):
+            args.format = "sequences"
         if args.train:
             session.keep_reader(_train(args, classifier))
             session.put("letters", args.letters)
@@ -78,12 +82,27 @@ def _open(args: argparse.Namespace) -> Any:
     return classifier
 
 
+def _reads_lines(args: argparse.Namespace, saved: Any) -> bool:
+    """Whether each line is a sequence, although a name such as ".tsv" suggests a table."""
+    from streamctx.events.recipe import format_by_name
+
+    paths = args.train or args.files
+    is_plain = all(format_by_name(path) in (None, "chars", "csv") for path in paths)
+    if args.format or args.symbol or not is_plain:
+        return False
+    if not saved:
+        return bool(args.label_first)
+    has_commas = any(path.lower().removesuffix(".gz").endswith(".csv") for path in paths)
+    return saved.recipe.format == "sequences" and not has_commas
+
+
 def _train(args: argparse.Namespace, classifier: Any) -> Any:
     """Returns the reader, for later files that have no labels."""
     from streamctx.events.recipe import TABLES
 
     reader = reading.reader_for(args, args.train, classifier)
     recipe = reader.recipe
+    lacks_letters = not (args.letters or classifier.classes)
     if args.label:
         if recipe.format not in TABLES:
             raise ValueError(f"The format {recipe.format} has no columns. Try --label-first.")
@@ -93,20 +112,37 @@ def _train(args: argparse.Namespace, classifier: Any) -> Any:
             symbols, label = sequence.symbols, sequence.label
             if args.label_first:
                 label, *symbols = symbols
+                if symbols == [sc.END] and recipe.format == "sequences":
+                    raise ValueError(
+                        f"{sequence.file}, line {sequence.line} has a class but no sequence. "
+                        "Put a blank or a tab between them."
+                    )
             elif not args.label:
                 label = Path(paths[0].removesuffix(".gz")).stem
             elif label is None:
                 raise ValueError(f"{sequence.file}, line {sequence.line}: {args.label} is empty.")
+            lacks_letters = lacks_letters and _is_one_long_word(symbols)
             classifier.learn_one({classifier.on: _spelled(args, symbols)}, label)
     reader.recipe = recipe
+    if lacks_letters:
+        raise ValueError(
+            "Each training sequence is one long word, so there is no order to learn. "
+            "To split words into their characters, add --letters."
+        )
     if len(classifier.classes) < 2 and args.files:
         found = ", ".join(map(show, classifier.classes)) or "none"
         raise ValueError(
             f"Classifying needs two classes or more, and there is only this: {found}. "
-            "Give a --train FILE for each class, or use --label or --label-first."
+            "Give a --train FILE for each class, or use --label or --label-first. "
+            "A table also needs --by, or --letters if each row holds a whole sequence."
         )
     classifier.calibrate()
     return reader
+
+
+def _is_one_long_word(symbols: list[Any]) -> bool:
+    words = [symbol for symbol in symbols[:3] if symbol is not sc.END]
+    return len(words) == 1 and len(str(words[0])) >= _LONG_WORD
 
 
 def _verdicts(args: argparse.Namespace, classifier: Any) -> Iterator[dict[str, Any]]:
@@ -127,8 +163,12 @@ def _verdicts(args: argparse.Namespace, classifier: Any) -> Iterator[dict[str, A
         if args.json:
             row["probabilities"] = list(chances.items())
             row["stretches"] = [stretch._asdict() for stretch in stretches]
+        elif not stretches:
+            row["decided_by"] = None
+        elif args.letters:
+            row["decided_by"] = "".join(map(show, stretches[0].symbols))
         else:
-            row["decided_by"] = show_context(stretches[0].symbols) if stretches else None
+            row["decided_by"] = show_context(stretches[0].symbols)
         yield row
 
 
