@@ -456,3 +456,16 @@ def test_progress_shows_on_a_terminal_alone(run, monkeypatch):
         run("learn text.txt")
         assert b"%" in os.read(ours, 4096)
     os.close(ours)
+
+
+def test_predict_recommends_for_typed_and_listed_sessions(run):
+    Path("old.txt").write_text("tent mat\n" * 30 + "tent stove\n" * 10 + "tent\n" * 60)
+    Path("new.txt").write_text("tent\n\ntent kayak\n")
+    run("learn old.txt --format sequences --state s.sctx")
+    ask = "predict --state s.sctx --top 2 --exclude END --json"
+    result = run(f"{ask} tent --horizon 1")
+    for table in "next", "forecast":
+        assert [row["symbol"] for row in result[table]] == ["mat", "stove"]
+    first, second = map(json.loads, run(f"{ask} --open new.txt").splitlines())
+    assert (first["stream"], first["next"], first["next_2"]) == (1, "mat", "stove")
+    assert second["stream"] == 3 and 'never seen "kayak"' in run.err

@@ -4,6 +4,7 @@ examples:
   streamctx predict --state tickets.sctx Open Assign
   streamctx predict --state tickets.sctx --key T-1042 --horizon 3
   streamctx predict --state tickets.sctx --open today.csv --chance Refund --csv
+  streamctx predict --state shop.sctx --open baskets.txt --top 5 --exclude END
   streamctx predict --train events.csv --symbol activity --by case --complete Open --rest
   streamctx predict --state book.sctx "in the begin"
 """
@@ -16,9 +17,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import streamctx as sc
-from streamctx.cli import arguments, modelling, output, reading, typed
+from streamctx.cli import arguments, modelling, output, ranking, reading, typed
 from streamctx.cli.rows import print_rows
-from streamctx.text import show_context
+from streamctx.text import show, show_context
 
 _UNITS = {"days": 86_400, "hours": 3600, "min": 60, "s": 1}
 _NEEDS_ENDS = "a model that has learned how streams end. Learn finished ones with --complete."
@@ -28,7 +29,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     modelling.add_source(parser)
     typed.add_options(parser)
     add = parser.add_argument
-    add("--top", type=arguments.positive, default=5, metavar="K", help="how many (default: 5)")
+    add(
+        "--top",
+        type=arguments.positive,
+        metavar="K",
+        help="how many (default: 5, or 1 with --open)",
+    )
+    ranking.add_exclude(parser)
     add("--horizon", type=arguments.positive, metavar="N", help="each of the next N steps")
     add("--rest", action="store_true", help="also give a typical rest of the stream")
     add(
@@ -66,6 +73,12 @@ def run(args: argparse.Namespace) -> None:
 def _print_next(args: argparse.Namespace, model: Any, targets: dict[str, Any]) -> None:
     place = typed.place(args, model)
     ranges = reading.bin_ranges(model)
+    exclude = ranking.excluded(args, model.symbols)
+    k = args.top or 5
+
+    def best(chances: dict[Any, float]) -> list[tuple[Any, float]]:
+        allowed = (each for each in chances.items() if each[0] not in exclude)
+        return heapq.nlargest(k, allowed, key=lambda each: each[1])
 
     def rows(likeliest: list[tuple[Any, float]]) -> Iterator[dict[str, Any]]:
         for symbol, chance in likeliest:
@@ -73,12 +86,13 @@ def _print_next(args: argparse.Namespace, model: Any, targets: dict[str, Any]) -
             yield named | {"probability": chance}
 
     chances = {name: model.chance(symbols, **place) for name, symbols in targets.items()}
-    result = {"next": list(rows(model.top(args.top, **place))), "novelty": model.novelty(**place)}
+    likeliest = model.top(k, exclude=exclude, **place)
+    result = {"next": list(rows(likeliest)), "novelty": model.novelty(**place)}
     if args.horizon:
         result["forecast"] = [
             {"step": step} | row
             for step, ahead in enumerate(model.forecast(args.horizon, **place), 1)
-            for row in rows(heapq.nlargest(args.top, ahead.items(), key=lambda each: each[1]))
+            for row in rows(best(ahead))
         ]
     if args.rest:
         result["rest"] = model.complete(**place)
@@ -117,18 +131,40 @@ def _follow(args: argparse.Namespace, model: Any) -> None:
         model.close(key)
     unfinished = argparse.Namespace(**vars(args) | {"complete": False})
     reader = reading.reader_for(unfinished, args.open, model, learns=False)
+    known = {*model.symbols, None}
+    unknown: dict[Any, None] = {}
     for batch in reading.batches(reader, args.open):
+        if reader.recipe.format == "sequences":
+            batch = _open_lines(batch, len(args.open) > 1)
+        unknown |= dict.fromkeys(symbol for symbol in batch.symbols if symbol not in known)
         batch.feed(model, learn=False)
+    if unknown:
+        others = f" and {len(unknown) - 1:,} more" if len(unknown) > 1 else ""
+        output.note(
+            f'The model has never seen "{show(next(iter(unknown)))}"{others}. '
+            "A stream's symbols before such a one do not count."
+        )
+
+
+def _open_lines(batch: Any, names_file: bool) -> Any:
+    """Each line as a stream that has not ended, named by its number."""
+    batch = batch.take([at for at, symbol in enumerate(batch.symbols) if symbol is not sc.END])
+    batch.keys = [f"{batch.source}:{line}" if names_file else line for line in batch.lines]
+    return batch
 
 
 def _open_rows(
     args: argparse.Namespace, model: Any, targets: dict[str, Any]
 ) -> Iterator[dict[str, Any]]:
     has_ends = sc.END in model.symbols
+    exclude = ranking.excluded(args, model.symbols)
+    k = min(args.top or 1, max(len(model.symbols), 1))
+    suffixes = ["", *(f"_{rank}" for rank in range(2, k + 1))]
     for key, past in model.pasts().items():
-        symbol, probability = next(iter(model.top(1, key)), (None, None))
         row = {"stream": key, "last": past[-1] if past else None}
-        row |= {"next": symbol, "probability": probability}
+        guesses = iter(model.top(k, key, exclude=exclude))
+        for suffix in suffixes:
+            row[f"next{suffix}"], row[f"probability{suffix}"] = next(guesses, (None, None))
         row |= {name: model.chance(symbols, key) for name, symbols in targets.items()}
         if has_ends:
             left = model.remaining(key)
