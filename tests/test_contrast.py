@@ -95,3 +95,15 @@ def test_diff_cuts_both_files_numbers_at_the_same_edges(tmp_path, capsys):
     assert first["symbol"] == 3 and (first["before"], first["after"]) == approx(
         (0.25, 0.63), abs=0.05
     )
+
+
+def test_diff_lists_a_burst_that_only_one_side_has(tmp_path, capsys):
+    usual = "open work close " * 200
+    (tmp_path / "old.txt").write_text(usual + usual)
+    (tmp_path / "new.txt").write_text(usual + "fatal " * 30 + usual + "rare")
+    files = [str(tmp_path / "old.txt"), str(tmp_path / "new.txt")]
+    for sides, side in (files, "after"), (files[::-1], "before"):
+        assert main(["diff", *sides, "--format=words", "--json"]) == 0
+        [change] = json.loads(capsys.readouterr().out)["changes"]
+        assert (change["context"], change["symbol"]) == ([], "fatal")
+        assert change[side] == approx(30 / 1231)
