@@ -7,6 +7,7 @@ import random
 import subprocess
 import sys
 import termios
+import uuid
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -469,3 +470,22 @@ def test_predict_recommends_for_typed_and_listed_sessions(run):
     first, second = map(json.loads, run(f"{ask} --open new.txt").splitlines())
     assert (first["stream"], first["next"], first["next_2"]) == (1, "mat", "stove")
     assert second["stream"] == 3 and 'never seen "kayak"' in run.err
+
+
+def test_json_spells_out_a_uuid(run):
+    model = sc.Predictor()
+    model.learn_sequence([uuid.UUID(int=7), sc.END] * 5)
+    model.save("s.sctx")
+    symbols = [row["symbol"] for row in run("predict --state s.sctx --json")["next"]]
+    assert symbols == [str(uuid.UUID(int=7)), "<END>"]
+
+
+@pytest.mark.parametrize("command", ["segment", "diff today.csv", "classify --train"])
+def test_commands_that_use_no_fields_refuse_them(command, fail):
+    assert "Leave out --with" in fail(f"{command} events.csv --symbol activity --with case")
+
+
+def test_joined_batches_keep_a_source_for_each_event():
+    mixed = Batch("ab", source=["x", "y"])
+    assert Batch.joined([mixed, Batch("c", source="z")]).source == ["x", "y", "z"]
+    assert Batch.joined([mixed, mixed]).source == ["x", "y", "x", "y"]

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import csv
-import enum
 import itertools
 import json
 import math
 import mmap
 import os
 import sys
+import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -40,7 +40,9 @@ def jsonable(value: Any) -> Any:
         return [jsonable(each) for each in value]
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else str(value)
-    return show(value) if isinstance(value, bytes | enum.Enum) else value
+    if isinstance(value, uuid.UUID):
+        return str(value)
+    return show(value) if isinstance(value, bytes) else value
 
 
 def print_json(value: Any) -> None:

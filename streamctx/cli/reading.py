@@ -32,7 +32,8 @@ def add_options(parser: argparse.ArgumentParser, whole_files: bool = True) -> No
     )
     add("--symbol", **columns, help="the column to learn; several, as a,b, make a tuple")
     add("--by", **columns, help="the column that says which stream a row belongs to")
-    add("--with", **columns, dest="fields", help="further columns, which inform later predictions")
+    further = "further columns, which inform later predictions"
+    add("--with", **columns, dest="fields", help=further if whole_files else argparse.SUPPRESS)
     add("--time", metavar="COLUMN", help="the events' times: numbers or dates")
     add("--by-pattern", metavar="REGEX", help="what finds the stream's key in a raw log line")
     add("--templates", **switch, help="--symbol is a log message: learn it without what varies")
@@ -49,6 +50,13 @@ def add_options(parser: argparse.ArgumentParser, whole_files: bool = True) -> No
         add("--residues", choices=["dna", "protein"], help="what FASTA holds, if not evident")
         add("--both-strands", **switch, help="follow each DNA record with its reverse complement")
         add("--skip-bad", action="store_true", help="report bad lines and go on (not remembered)")
+
+
+def refuse_fields(args: argparse.Namespace) -> None:
+    if args.fields:
+        raise ValueError(
+            "This command goes by symbols alone. Leave out --with, or add its columns to --symbol."
+        )
 
 
 def saved_reader(model: Any) -> Reader | None:

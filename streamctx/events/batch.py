@@ -86,8 +86,8 @@ class Batch:
             columns["fields"] = {
                 name: _chained(table[name] for table in tables) for name in first.fields
             }
-        if any(batch.source != first.source for batch in filled):
-            columns["source"] = _chained([batch.source] * len(batch) for batch in filled)
+        if not isinstance(first.source, str) or any(each.source != first.source for each in filled):
+            columns["source"] = _chained(map(each.source_of, range(len(each))) for each in filled)
         problems = _chained(batch.problems for batch in batches)
         return replace(first, **columns, problems=problems, resume=batches[-1].resume)
 

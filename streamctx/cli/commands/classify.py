@@ -50,6 +50,7 @@ def run(args: argparse.Namespace) -> None:
     from streamctx.locking import lock_state
     from streamctx.session import Session
 
+    reading.refuse_fields(args)
     if not (args.train or args.state):
         raise ValueError("Give --train FILE to learn classes, or a saved --state.")
     saves = args.state and args.train

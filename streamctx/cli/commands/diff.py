@@ -33,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    reading.refuse_fields(args)
     models = _models(args)
     found = sc.contrast(*models)
     listed = {change.symbol for change in found}

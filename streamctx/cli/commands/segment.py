@@ -36,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    reading.refuse_fields(args)
     if args.plot:
         import streamctx.plotting  # noqa: F401  (now, in case matplotlib is missing)
 
