@@ -22,7 +22,6 @@ _FLOATS = Vector(types.float32, WIDTH)
 _INTS = Vector(types.int32, WIDTH)
 _QUAD = Vector(types.float32, 4)
 _PAIRS = Vector(types.float32, 2 * WIDTH)
-_QUADS = Vector(types.float32, 4 * WIDTH)
 
 # Memory
 
@@ -66,19 +65,14 @@ def _plain_pairs(column: Any, index: int) -> np.ndarray:
     return column.array[index : index + WIDTH].view(np.float32).reshape(WIDTH, 2).T
 
 
-def _dealt(context: Any, builder: Any, sig: Any, vector: Any, n_hands: int) -> Any:
-    orders = (range(hand, n_hands * WIDTH, n_hands) for hand in range(n_hands))
-    hands = [shuffle(builder, vector, vector, order) for order in orders]
-    return context.make_tuple(builder, sig.return_type, hands)
-
-
 @primitive(lambda column, index: tuple(_plain_pairs(column, index).copy()))
 def load_pairs(typing: Any, column: Any, index: Any) -> Any:
     """Both fields of records that are two float32."""
 
     def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         pairs = builder.load(_pointer(context, builder, sig, args, WIDTH, _PAIRS), align=4)
-        return _dealt(context, builder, sig, pairs, 2)
+        fields = [shuffle(builder, pairs, pairs, range(side, 2 * WIDTH, 2)) for side in range(2)]
+        return context.make_tuple(builder, sig.return_type, fields)
 
     return types.UniTuple(_FLOATS, 2)(column, types.int64), generate
 
@@ -92,34 +86,6 @@ def store_pairs(typing: Any, column: Any, index: Any, firsts: Any, seconds: Any)
         return context.get_dummy_value()
 
     return types.void(column, types.int64, _FLOATS, _FLOATS), generate
-
-
-@primitive(lambda column, rows: column.array.reshape(-1, 4)[rows].ravel())
-def gather_quads(typing: Any, column: Any, rows: Any) -> Any:
-    """For each lane, that row of a table of quads; end to end."""
-
-    def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        parts = []
-        for lane in range(WIDTH):
-            row = builder.zext(builder.extract_element(args[1], I32(lane)), ir.IntType(64))
-            place = args[0], builder.shl(row, row.type(2))
-            parts.append(builder.load(_pointer(context, builder, sig, place, 4, _QUAD), align=4))
-        while len(parts) > 1:
-            order = range(2 * parts[0].type.count)
-            parts = [shuffle(builder, a, b, order) for a, b in zip(parts[::2], parts[1::2])]
-        return parts[0]
-
-    return _QUADS(column, _INTS), generate
-
-
-@primitive(lambda quads: tuple(quads.reshape(WIDTH, 4).T))
-def transposed(typing: Any, quads: Any) -> Any:
-    """The first numbers of gathered quads, their second, their third and their fourth."""
-
-    def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        return _dealt(context, builder, sig, args[0], 4)
-
-    return types.UniTuple(_FLOATS, 4)(_QUADS), generate
 
 
 # Making vectors

@@ -13,6 +13,13 @@ from streamctx.kernels.jit.fields import item_pointer
 _I32 = ir.IntType(32)
 
 
+def emit_prefetch(builder: Any, pointer: Any) -> None:
+    address = builder.bitcast(pointer, cgutils.voidptr_t)
+    kind = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [address, _I32(0), _I32(3), _I32(1)])
+
+
 @primitive(lambda column, index: None)
 def prefetch(typing: Any, column: Any, index: Any) -> Any:
     """Start loading `column[index]` into the cache. Any index is harmless."""
@@ -22,10 +29,7 @@ def prefetch(typing: Any, column: Any, index: Any) -> Any:
             item = builder.gep(context.make_array(column)(context, builder, args[0]).data, args[1:])
         else:
             item = item_pointer(context, builder, sig, args, checked=False)
-        first = builder.bitcast(item, cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [first.type, _I32, _I32, _I32])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [first, _I32(0), _I32(3), _I32(1)])
+        emit_prefetch(builder, item)
         return context.get_dummy_value()
 
     return types.void(column, types.int64), generate

@@ -22,6 +22,7 @@ from streamctx.kernels import levels, streams
 from streamctx.kernels.codes import START_CODE, TINY, UNKNOWN, State
 from streamctx.kernels.core import CORE
 from streamctx.kernels.jit import Entry, Layout, inline, lanes, outline, view
+from streamctx.kernels.jit.gathering import quads, transposed
 from streamctx.kernels.jit.lanes import (
     WIDTH,
     Lanes,
@@ -143,6 +144,11 @@ def _recent_row(m: State, i: int) -> Lanes:
 
 
 @inline
+def _multiplied(a: Lanes, b: Lanes) -> Lanes:
+    return a[0] * b[0], a[1] * b[1], a[2] * b[2], a[3] * b[3]
+
+
+@inline
 def _factors(m: State, i: int, total: Lanes, distinct: Lanes, is_live: bool) -> Lanes:
     """For the levels from i on."""
     first = 0 if is_live else SETTLED
@@ -152,12 +158,12 @@ def _factors(m: State, i: int, total: Lanes, distinct: Lanes, is_live: bool) -> 
     count_rows = _count_row(total, distinct) + is_deepest + first
     store(m.length_rows, i, length_rows)
     store(m.count_rows, i, count_rows)
-    product = lanes.gather_quads(m.factors, length_rows) * lanes.gather_quads(m.factors, count_rows)
+    product = _multiplied(quads(m.factors, length_rows * 4, 0), quads(m.factors, count_rows * 4, 0))
     if is_live:
         recent_rows = _recent_row(m, i)
         store(m.recent_rows, i, recent_rows)
-        product = product * lanes.gather_quads(m.factors, recent_rows)
-    return product
+        product = _multiplied(product, quads(m.factors, recent_rows * 4, 0))
+    return transposed(product)
 
 
 # Predicting
@@ -172,9 +178,7 @@ def _mix_lanes(m: State, i: int, code: int, is_live: bool) -> None:
     distinct = larger(load(m.distincts, i), 1)
     seen = floats(distinct)
     repeats, stop = lanes.load_pairs(m.notes, i)
-    per_repeat, per_seen, to_last, passed = lanes.transposed(
-        _factors(m, i, total, distinct, is_live)
-    )
+    per_repeat, per_seen, to_last, passed = _factors(m, i, total, distinct, is_live)
     per_repeat = per_repeat * fade
     to_last = to_last * ((repeats * fade + seen) * LAST_SLOPE + 1) * is_live
     passed = passed * (seen + 1)

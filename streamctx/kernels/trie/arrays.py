@@ -9,7 +9,7 @@ from streamctx.kernels.codes import START_CODE, State
 from streamctx.kernels.jit import plainly
 from streamctx.kernels.jit.lanes import WIDTH
 from streamctx.kernels.trie import blocks, growing, rows, slots, sweeping
-from streamctx.kernels.trie.records import LEVELS, NODE, ROOT, TRIE
+from streamctx.kernels.trie.records import FIRST_ENTRY, LEVELS, NODE, ROOT, TRIE
 
 MOST_OF_A_KIND = 1 << 30  # node numbers have 31 bits
 _POOLS = ("nodes", "leaves")
@@ -44,7 +44,8 @@ def clear(store: State) -> None:
         store.allot(name, 0)
     store.allot("pools", len(_POOLS))
     store.allot("free_blocks", blocks.N_SHAPES)
-    store.n_entries = store.entries_top = store.widest = store.n_levels = 0
+    store.n_entries = store.widest = store.n_levels = 0
+    store.entries_top = FIRST_ENTRY
     reserve(store, 256, 64)
 
 
@@ -149,7 +150,8 @@ def compact(store: State) -> None:
             return
         store.free_blocks[:] = 0
         store.resize("owners", len(store.entries) // 2 + 1)
-        store.census = store.slid_from = store.slid_to = 0
+        store.census = 0
+        store.slid_from = store.slid_to = FIRST_ENTRY
     if blocks.compact.call(store.address, _SLIDE):
         store.entries_top = store.slid_to
         store.allot("owners", 0)

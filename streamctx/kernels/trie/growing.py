@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from streamctx.kernels.codes import END_CODE, UNKNOWN, Record, State
-from streamctx.kernels.jit import call_void, inline, outline
+from streamctx.kernels.jit import call_void, inline, outline, pick
 from streamctx.kernels.trie import blocks, nodes, paths, slots, tables
 from streamctx.kernels.trie.records import (
     ABSENT,
@@ -280,8 +282,8 @@ def _count_root(m: State, code: int, amount: float) -> None:
         _stamp(m, 0, node_at(m, ROOT), code)
 
 
-@inline
-def _count_node(m: State, i: int, number: int, code: int, amount: float) -> None:
+@outline
+def _count_carefully(m: State, i: int, number: int, code: int, amount: float) -> None:
     node = node_at(m, number)
     place = m.places[i]
     if place == ABSENT:
@@ -292,14 +294,18 @@ def _count_node(m: State, i: int, number: int, code: int, amount: float) -> None
         m.entries[place].after = m.edges[i]
     if amount:
         _stamp(m, i, node, code)
-        is_plain = bits_of(node) < blocks.WIDE_BITS and not node.flags & HEAVY
-        if is_plain and not tables.turns_heavy(m, node, amount):
-            node.total += amount
-            node.few += m.counts[i] == 0
-            if place != INLINE:
-                m.entries[place].count += amount
-        else:
-            tables.add(m, number, code, amount)
+        tables.add(m, number, code, amount)
+
+
+@inline
+def _count_easily(m: State, i: int, node: Record, place: int, code: int, amount: float) -> None:
+    """Without a jump: an inline successor's entry is one that belongs to no block."""
+    entry = m.entries[max(place, 0)]
+    entry.after = m.edges[i]
+    entry.count += np.float32(amount)
+    node.link = pick(place == INLINE, m.edges[i], node.link)
+    node.total += np.float32(amount)
+    _stamp(m, i, node, code)
 
 
 @inline
@@ -325,20 +331,24 @@ def grow(m: State, code: int, amount: float) -> int:
     if m.repeating and amount and m.deepest_counted >= 0:
         _count_repeat(m, m.deepest_counted)
     _count_root(m, code, amount)
-    n_levels = m.n_levels
-    for i in range(1, n_levels):
-        if is_leaf(m.path[i]):
-            _count_leaf(m, i, m.path[i], code, amount)
-        else:
-            _count_node(m, i, m.path[i], code, amount)
-    n_made = 1
-    for i in range(n_levels):
-        n_made = paths.extend_path(m, n_made, m.edges[i])
-    m.n_levels = min(n_made, m.max_depth + 1)
-    target = m.edges[n_levels - 1]
+    n_made = 0  # of the next path, which is the edges without their repeats, written a level behind
+    previous = ROOT
+    for i in range(m.n_levels):
+        number = m.path[i]
+        if m.easy_places[i] != ABSENT and amount:
+            _count_easily(m, i, node_at(m, number), m.easy_places[i], code, amount)
+        elif is_leaf(number):
+            _count_leaf(m, i, number, code, amount)
+        elif i:
+            _count_carefully(m, i, number, code, amount)
+        m.path[n_made] = previous
+        n_made += m.edges[i] != previous
+        previous = m.edges[i]
+    m.path[n_made] = previous
+    m.n_levels = min(n_made, m.max_depth) + 1
     if upper != ROOT:
         _cut(m, lower, upper)
     while m.n_newborn:
         m.n_newborn -= 1
         call_void(m.notice, (m.address, m.newborn[m.n_newborn]))
-    return target
+    return previous

@@ -6,24 +6,29 @@ cache misses overlap.
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
-from streamctx.kernels.codes import State
-from streamctx.kernels.jit import call_int, inline, outline, pick, prefetch
+from streamctx.kernels.codes import UNKNOWN, State
+from streamctx.kernels.jit import bit_length, call_int, inline, lanes, outline, pick
+from streamctx.kernels.jit.gathering import as_bits, prefetch_all, quads, transposed
+from streamctx.kernels.jit.lanes import WIDTH, Lanes, float_bits, floats, ints, load, store, where
 from streamctx.kernels.trie import nodes, slots, tables
+from streamctx.kernels.trie.blocks import WIDE_BITS
 from streamctx.kernels.trie.records import (
     ABSENT,
     FORWARDED,
     INLINE,
+    MANY,
     ROOT,
     amount_at,
-    bits_of,
     is_leaf,
-    last_of,
     leaf_at,
-    mark_of,
     node_at,
+    unpack_heads,
     unpack_leaf,
+    unpack_shapes,
 )
 
 f32 = np.float32
@@ -44,73 +49,125 @@ def _climb(m: State, number: int) -> None:
 
 
 @inline
-def _copy_node(m: State, i: int, number: int) -> None:
-    node = node_at(m, number)
-    m.depths[i] = node.depth
-    m.totals[i] = node.total
-    m.distincts[i] = tables.distinct_of(m, node)
-    m.lasts[i] = last_of(node)
-    m.stamps[i] = node.stamp
-    m.marks[i] = mark_of(node)
-    m.notes[i].raw = node.note
+def _indices(numbers: Lanes, are_wanted: Lanes) -> Lanes:
+    """Into `m.nodes`. The root stands in for leaves, and for the lanes that are not wanted."""
+    return where(are_wanted & ((numbers & 1) == 0), numbers >> 1, ROOT)
 
 
 @inline
-def _copy_successor(
-    m: State, i: int, is_there: bool, place: int, count: float, repeats: float, edge: int
-) -> None:
-    m.places[i] = pick(is_there, place, ABSENT)
-    m.counts[i] = pick(is_there, f32(count), f32(0))
-    m.repeats[i] = pick(is_there, f32(repeats), f32(0))
-    m.edges[i] = pick(is_there, edge, ROOT)
+def _probe(m: State, links: Lanes, bits: Lanes, code: int) -> tuple[Lanes, tuple[Lanes, ...]]:
+    """`tables.probe` in each lane that has a block, and the words of the entries found."""
+    firsts = where(bits > 0, links, 0)
+    masks = (ints(1) << bits) - 1
+    offsets = masks & code
+    tries = 0
+    while True:
+        words = transposed(quads(m.entries, firsts + offsets, 0))
+        symbols = float_bits(words[0])
+        must_go_on = (masks > tries) & (symbols > UNKNOWN) & (symbols < code)
+        if not as_bits(must_go_on):
+            return firsts + offsets, words
+        offsets = where(must_go_on, (offsets + ints(tables.stride(code))) & masks, offsets)
+        tries += 1
 
 
 @inline
-def _read_root(m: State, code: int) -> None:
-    _copy_node(m, 0, ROOT)
-    m.totals[0] = m.root_total
-    m.distincts[0] = m.root_distinct
-    entry = m.roots[code]
-    _copy_successor(m, 0, True, code, entry.count, entry.repeats, entry.after)
+def _with(values: Lanes, is_there: Lanes, value: float) -> Lanes:
+    """The lanes, with a number in place of those that are flagged."""
+    return where(is_there == 0, values, value)
 
 
 @inline
-def _read_node(m: State, i: int, number: int, code: int) -> None:
-    _copy_node(m, i, number)
-    node = node_at(m, number)
-    if bits_of(node):
-        place = tables.probe(m, node, code)
-        entry = m.entries[place]
-        _copy_successor(m, i, entry.symbol == code, place, entry.count, entry.repeats, entry.after)
-    else:
-        _copy_successor(m, i, last_of(node) == code, INLINE, node.total, node.repeats, node.link)
+def _read_lanes(m: State, i: int, n_nodes: int, code: int) -> int:
+    """Fill the levels from i on. Returns a bit for each that is not the child of the one before.
+
+    Lanes past the nodes are left empty. The root keeps its successors apart.
+    """
+    levels = lanes.lane_numbers() + i
+    is_root = levels == 0
+    numbers = load(m.path, i)
+    indices = _indices(numbers, levels < n_nodes)
+    totals, parents, links, heads = transposed(quads(m.nodes, indices, 0))
+    stamps, shapes, first_notes, second_notes = transposed(quads(m.nodes, indices, 1))
+    first_notes = where(levels < n_nodes, first_notes, 0)
+    second_notes = where(levels < n_nodes, second_notes, 0)
+    lasts, bits = unpack_heads(heads)
+    depths, heavy, marks, distincts = unpack_shapes(shapes)
+    store(m.depths, i, depths)
+    store(m.totals, i, _with(totals, is_root, m.root_total))
+    store(m.distincts, i, _with(distincts, is_root, m.root_distinct))
+    store(m.lasts, i, where(levels < n_nodes, lasts, UNKNOWN))
+    store(m.stamps, i, float_bits(stamps))
+    store(m.marks, i, marks)
+    lanes.store_pairs(m.notes, i, first_notes, second_notes)
+
+    has_block = bits > 0
+    places, (symbols, edges, counts, repeats) = _probe(m, float_bits(links), bits, code)
+    is_found = (where(has_block, float_bits(symbols), lasts) == code) & (indices != ROOT)
+    places = where(is_found, where(has_block, places, INLINE), ABSENT)
+    root = m.roots[code]
+    counts = _with(where(is_found, where(has_block, counts, totals), 0), is_root, root.count)
+    repeats = where(is_found, where(has_block, repeats, first_notes), 0)
+    edges = where(is_found, float_bits(where(has_block, edges, links)), ROOT)
+    edges = _with(edges, is_root, root.after)
+    store(m.places, i, _with(places, is_root, code))
+    store(m.counts, i, counts)
+    store(m.repeats, i, _with(repeats, is_root, root.repeats))
+    store(m.edges, i, edges)
+    prefetch_all(m.nodes, _indices(edges, is_found))
+
+    is_light = totals < f32(m.heavy_units * m.unit / 2)
+    is_easy = is_light & (heavy == 0) & (bits < WIDE_BITS) & (counts > 0)
+    store(m.easy_places, i, where(is_easy, places, ABSENT))
+    m.crowded += int(lanes.summed(floats(_with(ints(1) << bits, is_found & is_light, 0))))
+    _summarise(m, i, as_bits(counts > 0), as_bits(edges), as_bits(edges & 1))
+    if as_bits(distincts == MANY):
+        _count_many(m, i, n_nodes)
+    above = lanes.shifted(numbers, 1, m.path[i - 1] if i else ROOT)
+    return as_bits((float_bits(parents) != above) & (levels < n_nodes))
+
+
+@inline
+def _summarise(m: State, i: int, counted: int, edged: int, leafy: int) -> None:
+    """Each has a bit for the levels from i on: that have counted the code, and so on."""
+    m.deepest_counted = pick(counted != 0, i + bit_length(counted) - 1, m.deepest_counted)
+    m.deepest_edge = pick(edged != 0, i + bit_length(edged) - 1, m.deepest_edge)
+    first = pick(leafy != 0, i + bit_length(leafy & -leafy) - 1, m.n_levels)
+    m.first_leaf_edge = min(m.first_leaf_edge, first)
+
+
+@outline
+def _count_many(m: State, first: int, n_nodes: int) -> None:
+    for i in range(max(first, 1), min(first + WIDTH, n_nodes)):
+        if m.distincts[i] == MANY:
+            m.distincts[i] = tables.distinct_of(m, node_at(m, m.path[i]))
+
+
+@inline
+def _put(column: Any, i: int, value: float) -> None:
+    """`column[i] = value`, a whole vector at a time, so that reading the vector need not wait."""
+    first = i & -WIDTH
+    store(column, first, _with(load(column, first), lanes.lane_numbers() == i - first, value))
 
 
 @inline
 def _read_leaf(m: State, i: int, code: int) -> None:
+    """Its lane has been left empty."""
     leaf = leaf_at(m, m.path[i])
     last, mark, depth, is_counted = unpack_leaf(leaf)
-    total = amount_at(m, leaf.stamp) if is_counted else 0.0
-    m.depths[i] = depth
-    m.totals[i] = total
+    _put(m.depths, i, depth)
+    _put(m.marks, i, mark)
+    if last == UNKNOWN:  # as is usual while learning
+        return
+    total = m.totals[i] = amount_at(m, leaf.stamp) if is_counted else 0.0
     m.distincts[i] = is_counted
     m.lasts[i] = last
     m.stamps[i] = leaf.stamp
-    m.marks[i] = mark
-    m.notes[i].raw = 0
-    _copy_successor(m, i, last == code, INLINE, total, 0.0, leaf.link)
-
-
-@inline
-def _summarise(m: State, i: int, summary: tuple[int, int, int]) -> tuple[int, int, int]:
-    """`deepest_counted`, `deepest_edge` and `first_leaf_edge`, with level i taken in."""
-    counted, edged, leafy = summary
-    edge = m.edges[i]
-    return (
-        pick(m.counts[i] > 0, i, counted),
-        pick(edge != ROOT, i, edged),
-        min(leafy, pick(is_leaf(edge) == 0, leafy, i)),
-    )
+    if last == code:
+        m.places[i] = INLINE
+        m.counts[i] = total
+        m.edges[i] = leaf.link
+        _summarise(m, i, is_counted, leaf.link != ROOT, is_leaf(leaf.link))
 
 
 @inline
@@ -118,28 +175,15 @@ def _read_levels(m: State, code: int) -> bool:
     """False if the path turns out not to be a chain of parents."""
     n_levels = m.n_levels
     n_nodes = n_levels - is_leaf(m.path[n_levels - 1])
-    nearly_heavy = f32(m.heavy_units * m.unit / 2)
-    _read_root(m, code)
-    summary = _summarise(m, 0, (-1, -1, n_levels))
-    above = ROOT
+    m.deepest_counted = m.deepest_edge = -1
+    m.first_leaf_edge = n_levels
+    m.crowded = 0
     stray = 0
-    crowded = 0
-    for i in range(1, n_nodes):
-        number = pick(is_leaf(m.path[i]) == 0, m.path[i] + 0, ROOT)
-        node = node_at(m, number)
-        stray |= (node.parent ^ above) | (number == ROOT)
-        above = number
-        _read_node(m, i, number, code)
-        summary = _summarise(m, i, summary)
-        prefetch(m.nodes, pick(is_leaf(m.edges[i]) == 0, m.edges[i] >> 1, 0))
-        stays = (m.places[i] != ABSENT) & (node.total < nearly_heavy)
-        crowded += pick(stays, 0, 1 << bits_of(node))
+    for i in range(0, n_levels, WIDTH):
+        stray |= _read_lanes(m, i, n_nodes, code)
     if n_nodes < n_levels:
-        stray |= leaf_at(m, m.path[n_nodes]).parent ^ above
+        stray |= leaf_at(m, m.path[n_nodes]).parent ^ m.path[n_nodes - 1]
         _read_leaf(m, n_nodes, code)
-        summary = _summarise(m, n_nodes, summary)
-    m.deepest_counted, m.deepest_edge, m.first_leaf_edge = summary
-    m.crowded = crowded
     nodes.fetch(m, m.edges[max(m.deepest_edge, 0)])
     return not stray
 
@@ -169,10 +213,12 @@ def n_counting(m: State) -> int:
 @inline
 def prefetch_next(m: State, code: int) -> None:
     """A while after `look_up`, the next path's nodes are here: start loading a code's entries."""
-    for i in range(2, m.deepest_edge + 1):
-        node = node_at(m, pick(is_leaf(m.edges[i]) == 0, m.edges[i] + 0, ROOT))
-        place = node.link + (code & ((1 << bits_of(node)) - 1))
-        prefetch(m.entries, pick(bits_of(node) > 0, place, 0))
+    for i in range(0, m.deepest_edge + 1, WIDTH):
+        indices = _indices(load(m.edges, i), lanes.lane_numbers() < m.deepest_edge + 1 - i)
+        _, _, links, heads = transposed(quads(m.nodes, indices, 0))
+        _, bits = unpack_heads(heads)
+        places = float_bits(links) + (((ints(1) << bits) - 1) & code)
+        prefetch_all(m.entries, where(bits > 0, places, 0))
 
 
 @outline
@@ -195,14 +241,6 @@ def settle_edges(m: State) -> None:
         _resolve_edges(m)
 
 
-@inline
-def extend_path(m: State, n_made: int, edge: int) -> int:
-    """The next path is the edges without their repeats. It is written a level behind this one."""
-    is_new = edge != m.path[n_made - 1]
-    m.path[n_made] = edge
-    return n_made + is_new
-
-
 @outline
 def follow(m: State, length: int) -> tuple[int, int]:
     """After `settle_edges`: the node and length of the longest context that exists next."""
@@ -211,7 +249,8 @@ def follow(m: State, length: int) -> tuple[int, int]:
     for i in range(m.n_levels):
         if m.edges[i] == ROOT:
             break
-        n_made = extend_path(m, n_made, m.edges[i])
+        m.path[n_made] = m.edges[i]
+        n_made += m.edges[i] != m.path[n_made - 1]
         longest = min(m.depths[i], length) + 1
     m.n_levels = min(n_made, m.max_depth + 1)
     return m.path[m.n_levels - 1] + 0, min(longest, m.max_depth)

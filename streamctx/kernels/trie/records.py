@@ -12,11 +12,13 @@ import numpy as np
 
 from streamctx.kernels.codes import SYMBOL, Record, State
 from streamctx.kernels.jit import Layout, inline
+from streamctx.kernels.jit.lanes import Lanes, float_bits
 
 ROOT = 0  # no edge leads to the root, so as an edge it means "none"
 FORWARDED = -1  # as a parent: the node has another number now, which is in `link`
 INLINE = -1  # as a successor's place: it is in the node's own record
 ABSENT = -2
+FIRST_ENTRY = 2  # those before it belong to no block, and may be read or written at will
 
 _NODE: Any = {
     "total": ("f4", 0),  # the sum of the successors' counts
@@ -76,6 +78,7 @@ LEVELS = {
     "repeats": "f4",
     "edges": "i4",
     "places": "i4",
+    "easy_places": "i4",  # the same, but ABSENT wherever counting takes more than adding
 }
 
 TRIE = Layout(
@@ -177,6 +180,21 @@ def mark_of(node: Record) -> int:
 @inline
 def set_mark(node: Record, mark: int) -> None:
     node.flags = (node.flags & (HEAVY | ERA)) | (mark << _MARK_SHIFT)
+
+
+@inline
+def unpack_heads(heads: Lanes) -> tuple[Lanes, Lanes]:
+    """`last_of` and `bits_of`, from the fourth words of nodes."""
+    words = float_bits(heads)
+    return (words >> _BITS_WIDTH) & ((1 << (32 - _BITS_WIDTH)) - 1), words & ((1 << _BITS_WIDTH) - 1)
+
+
+@inline
+def unpack_shapes(shapes: Lanes) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    """`depth`, HEAVY, the mark and `few`, from their sixth."""
+    words = float_bits(shapes)
+    flags = (words >> 16) & 0xFF
+    return words & 0xFFFF, flags & HEAVY, flags >> _MARK_SHIFT, (words >> 24) & 0xFF
 
 
 @inline

@@ -225,6 +225,7 @@ def load(address: int, first: int, rows: Rows, successors: Successors) -> int:
             if not 0 <= rows.last[i] < m.n_codes:
                 return _MALFORMED
             _load_fields(m, number, rows, i, ROOT)
+            node_at(m, ROOT).total = node_at(m, ROOT).few = 0  # they are kept apart
             m.root_total = rows.total[i]
         else:
             fault = _check_row(m, rows, i, successors, start)

@@ -40,7 +40,7 @@ def bits_for(size: int, heavy: int) -> int:
 
 
 @inline
-def _stride(code: int) -> int:
+def stride(code: int) -> int:
     return ((code * 0x9E3779B1) >> 16) | 1  # an odd stride visits every place
 
 
@@ -51,7 +51,7 @@ def probe(m: State, node: Record, code: int) -> int:
     offset = code & mask
     tries = 0
     while tries < mask and UNKNOWN < m.entries[node.link + offset].symbol < code:
-        offset = (offset + _stride(code)) & mask
+        offset = (offset + stride(code)) & mask
         tries += 1
     return node.link + offset
 
@@ -123,7 +123,7 @@ def put(m: State, node: Record, code: int, after: int, count: float, repeats: fl
             code, after, count, repeats = displaced
             if code == UNKNOWN:
                 return
-        offset = (offset + _stride(code)) & mask
+        offset = (offset + stride(code)) & mask
 
 
 @outline
