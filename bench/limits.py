@@ -17,7 +17,7 @@ from bench import common
 MIB = 1 << 20
 CAP = 1024  # the default, in MiB
 HALF_LIFE = 2000  # symbols for each MiB of the cap: it fills, and its counts must be rescaled
-NEARLY_FULL = 0.93  # of the cap. A sweep begins at 0.95.
+NEARLY_FULL = 0.95  # of the cap. A sweep begins at 0.97.
 NEARLY_FADED = 15.8  # half-lives. A sweep begins at 16.
 CHUNK = 2000
 FLOODS = {"Random symbols": 300_000, "Distinct symbols": 30_000, "Keys": 30_000}  # for each MiB

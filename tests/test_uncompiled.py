@@ -9,7 +9,6 @@ RELEASED = "tests/test_snapshots.py::test_released_snapshots_go_on_as_recorded"
 QUICK = [
     "tests/uncompiled.py",
     RELEASED,
-    f"--deselect={RELEASED}[v1-high-effort]",
     "tests/test_sweeps.py::test_faded_counts_equal_their_sums",
     "tests/test_trees.py::test_debug_one_names_the_deciding_context",
     "tests/test_logs.py::test_what_varies_becomes_a_star",

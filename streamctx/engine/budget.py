@@ -24,14 +24,15 @@ from streamctx.kernels.trie import arrays, rows, sweeping
 from streamctx.snapshot import require
 
 # Shares of the budget
-CROWDED = 0.95  # a sweep begins above this,
-KEPT = 0.83  # keeps this much of what is there,
-GROWTH = 0.035  # and is over before this much more has come
+CROWDED = 0.97  # a sweep begins above this,
+KEPT = 0.9  # keeps this much of what is there,
+GROWTH = 0.022  # and is over before this much more has come
 
 HALF_LIVES = 16  # between two sweeps, at most
-SLICE_BYTES = 2 * MIB  # of the model, for each slice
+SLICE_BYTES = MIB  # of the model, for each slice
 FEWEST_SLICES = 4
 LONGEST_WAIT = 4096  # symbols between two slices
+HORIZON = 1 / 16  # symbols for each context; see `Sweep.node_horizon`
 SAMPLE = 4096  # nodes or symbols, on which the bar for staying is set
 RETIRING = 64  # the work of retiring a symbol, where looking at one is 1
 KEEP_ALL = -2.0  # as a bar; at -1, only what has faded goes
@@ -63,6 +64,7 @@ class Sweep:
     symbol_bar: float = KEEP_ALL
     symbol_horizon: float = 1.0
     sparse_pools: int = 0
+    moved_bytes: int = 0
     scrubbed_since: int = 0  # the clock
     next_bytes: int = 0  # a slice is due above this,
     next_step: int = 0  # or at this n_seen
@@ -93,7 +95,8 @@ class Budget:
     @property
     def used(self) -> int:
         store = self._store
-        return arrays.used_bytes(store) + store.symbol_bytes + store.stream_bytes + store.rule_bytes
+        trie_bytes = arrays.used_bytes(store) - store.moved_bytes
+        return trie_bytes + store.symbol_bytes + store.stream_bytes + store.rule_bytes
 
     @property
     def has_swept(self) -> bool:
@@ -164,7 +167,8 @@ class Budget:
         n_retiring = self._set_symbol_bar(symbol_bytes - share)
         sweep.sparse_pools = arrays.sparse_pools(store)
         n_passes = 4 if sweep.sparse_pools else 2
-        work = n_passes * arrays.n_numbers(store) + 3 * store.n_codes + RETIRING * n_retiring
+        work = n_passes * arrays.n_numbers(store) + store.n_entries
+        work += 3 * store.n_codes + RETIRING * n_retiring
         work += self._rule.scrub_work() * store.n_codes * (sweep.symbol_bar > 0)
         sweep.work = work // n_slices + RETIRING
         self._enter(Phase.CONDEMN_SYMBOLS)
@@ -172,7 +176,7 @@ class Budget:
     def _set_node_bar(self, excess: int) -> None:
         store = self._store
         sweep = self._sweep
-        sweep.node_horizon = arrays.n_contexts(store) / 4 + 1
+        sweep.node_horizon = HORIZON * arrays.n_contexts(store) + 1
         numbers = _spread(arrays.n_numbers(store))
         worths, sizes = np.zeros((2, len(numbers)))
         sweeping.appraise(store.address, numbers, sweep.node_horizon, self._youth, worths, sizes)
@@ -279,7 +283,10 @@ class Budget:
         sweep = self._sweep
         start = sweep.cursor
         if start:
+            before = arrays.used_bytes(store)
             sweep.cursor = sweeping.lower.call(store.address, start, work + 1, sweep.sparse_pools)
+            sweep.moved_bytes += arrays.used_bytes(store) - before
+            store.moved_bytes = sweep.moved_bytes
         done = 2 * (start - sweep.cursor)
         if not sweep.cursor:
             store.clock += 1
@@ -290,15 +297,14 @@ class Budget:
     def _scrub(self, work: int) -> int:
         store = self._store
         sweep = self._sweep
-        start = sweep.cursor
-        stop = min(start + work, arrays.n_numbers(store))
-        while (cursor := sweeping.scrub.call(store.address, sweep.cursor, stop)) < stop:
-            sweep.cursor = cursor
+        stop = arrays.n_numbers(store)
+        store.work_left = work
+        while store.work_left > 0 and sweep.cursor < stop:
             arrays.reserve(store, store.widest)
-        sweep.cursor = stop
-        if stop == arrays.n_numbers(store):
+            sweep.cursor = sweeping.scrub.call(store.address, sweep.cursor, stop)
+        if sweep.cursor == stop:
             self._enter(Phase.SCRUB_ROOT)
-        return stop - start
+        return work - store.work_left
 
     def _scrub_root(self, work: int) -> int:
         store = self._store
@@ -310,6 +316,7 @@ class Budget:
         if codes.stop == store.n_codes:
             self._rule.follow_nodes()
             self.evicted["contexts"] += sweeping.free_victims.call(store.address)
+            store.moved_bytes = self._sweep.moved_bytes = 0
             store.freed_at = self._sweep.scrubbed_since
             arrays.trim(store)
             self._rule.forget_condemned()
@@ -366,6 +373,8 @@ class Budget:
         )
         require(not self._rule.n_pinned or sweep.node_bar == KEEP_ALL, "its sweep is amiss")
         store.has_victims = Phase.LOWER <= phase <= Phase.SCRUB_ROOT
+        most_moved = arrays.used_bytes(store) * store.has_victims
+        store.moved_bytes = settings.whole("moved_bytes", sweep.moved_bytes, 0, most_moved)
         if phase != Phase.CHOOSE and not store.has_victims:
             arrays.clear_flags(store)
         self._enter(phase, sweep.cursor)

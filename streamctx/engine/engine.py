@@ -310,10 +310,14 @@ class Engine:
         The context's new symbols join the alphabet if they are to be kept.
         """
         store = self.store
-        context = sequences.tail(context, store.memory)
         # river asks, learns and asks again, each time after the context that SPARE is left at.
         spare = self._spare
-        if keys is None and spare and spare[0] == store.clock and _same(spare[1], context):
+        left_at = spare[1] if keys is None and spare and spare[0] == store.clock else None
+        if left_at is not None and left_at is context:
+            return SPARE
+        context = sequences.tail(context, store.memory)
+        if left_at is not None and _same(left_at, context):
+            self._spare = store.clock, context
             return SPARE
         self._spare = None
         slot = SPARE
@@ -469,7 +473,7 @@ class Engine:
 def _same(context: tuple[Symbol, ...], other: tuple[Any, ...]) -> bool:
     """Whether they are one dict key."""
     try:
-        return context is other or (context == other and hash(context) == hash(other))
+        return context == other and hash(context) == hash(other)
     except (TypeError, ValueError):  # an item such as pandas' NA has no truth value
         return False
 

@@ -53,6 +53,7 @@ CORE = Layout(
     symbol_bytes=int,
     stream_bytes=int,
     rule_bytes=int,  # what the rule has grown by. A sweep takes none of it.
+    moved_bytes=int,  # of nodes that a sweep has copied into holes, which took no more memory
     ceiling=int,  # Python has work to do once more than this is in use,
     due=int,  # or once n_seen reaches this
     # The model's rule: addresses of `Entry` kernels, or 0 where it has no need of one

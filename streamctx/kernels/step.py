@@ -40,6 +40,8 @@ OVER_CAP = 4
 NO_ROOM = 5
 ADRIFT = 6  # its stream must `regrow` first
 
+CACHED_ENTRIES = 1 << 15  # a trie with no more stays in the processor's cache
+
 # Predict
 
 
@@ -67,7 +69,7 @@ def _predict(m: State, slot: int, code: int, options: int) -> float:
 
 @inline
 def used_bytes(m: State) -> int:
-    return slots.used_bytes(m) + m.symbol_bytes + m.stream_bytes + m.rule_bytes
+    return slots.used_bytes(m) - m.moved_bytes + m.symbol_bytes + m.stream_bytes + m.rule_bytes
 
 
 @inline
@@ -201,7 +203,7 @@ def step(address: int, slot: int, code: int, options: int, limit: float, upcomin
     m.surprise = np.nan
     if code != GAP:
         probability = _predict(m, slot, code, options)
-        if upcoming > UNKNOWN:
+        if upcoming > UNKNOWN and m.n_entries > CACHED_ENTRIES:
             paths.prefetch_next(m, upcoming)
         if options & SCORE:
             m.surprise = 0.0 - math.log2(min(max(TINY, probability), 1.0))

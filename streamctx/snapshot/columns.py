@@ -27,7 +27,9 @@ def pack(columns: Mapping[str, np.ndarray]) -> np.ndarray:
 
 def unpack(data: Any, kinds: Mapping[str, Any], most: int) -> dict[str, np.ndarray]:
     """The columns named, as those types. None may be longer than `most`."""
-    saved = msgpack.unpackb(np.asarray(data).data)
+    data = np.asarray(data)
+    require(data.dtype == np.uint8, "a table is not made of bytes")
+    saved = msgpack.unpackb(data.data)
     return {name: _unpacked(saved[name], kind, most) for name, kind in kinds.items()}
 
 

@@ -57,7 +57,7 @@ MIXER_RATE = 0.0015
 YOUTH = 20_000  # the rate starts six times as high
 CERTAIN = f32(1e-3)  # odds beyond this are left as they are
 SLIGHT = 8e-4  # a level with less probability than this for each entry is taken as uniform
-_MULTIPLIER = 0x2545F4914F6CDD1D
+_MULTIPLIER = np.int64(0x2545F4914F6CDD1D)  # so that products wrap round uncompiled too
 
 # `shares` has the blend's probability of each code at code + 1, and then the sums of the classes
 # under each fork of the lower half.
@@ -102,7 +102,7 @@ def _find_buckets(m: State, half: int, top: int) -> None:
     """Each context's counters for the forks from node `top` down."""
     for i in range(N_CONTEXTS):
         context = m.contexts[i]
-        value = (context.hash * 32 + top) * _MULTIPLIER
+        value = (np.int64(context.hash) * 32 + top) * _MULTIPLIER
         context.bucket[half] = ((value >> 32) * BUCKET) & (len(m.counters) - 1)
         context.tag[half] = (value >> 16) & 0xFFFF
         prefetch(m.counters, context.bucket[half])

@@ -15,7 +15,9 @@ MOST_OF_A_KIND = 1 << 30  # node numbers have 31 bits
 _POOLS = ("nodes", "leaves")
 _EXACT_UNITS = 2.0**23  # float32 sums are exact up to twice this,
 _EXACT_FADING_UNITS = 2.0**15  # or this, where amounts have eight bits
-_SLIDE = 1 << 19  # the work of one slice of compaction
+_WASTE = 1 / 16  # of the entries; above this, the blocks are slid together
+_SLIDE = 1 << 17  # the work of one slice of that,
+_SLIDE_PACE = 1024  # and the new entries between two slices
 
 
 def used_bytes(store: State) -> int:
@@ -110,9 +112,9 @@ def reserve(store: State, n_entries: int, n_nodes: int = 0) -> None:
         store.reserve(name, max(len(store.nodes), len(store.leaves)) // 32 + 2)
     if store.entries_top + n_entries > len(store.entries):
         compact(store)
+        if len(store.owners):
+            store.resize("entries", store.entries_top + n_entries + _SLIDE_PACE)
     store.reserve("entries", store.entries_top + n_entries)
-    if len(store.owners):
-        store.reserve("owners", len(store.entries) // 2 + 1)
 
 
 def reserve_codes(store: State, n_codes: int) -> None:
@@ -146,12 +148,12 @@ def _find_root_peaks(store: State, n_known_groups: int = 0) -> None:
 def compact(store: State) -> None:
     """Do a slice of sliding the blocks together, if freed ones have come to waste much."""
     if not len(store.owners):
-        if store.entries_top - store.n_entries <= store.entries_top // 8 + 4096:
+        if store.entries_top - store.n_entries <= _WASTE * store.entries_top + 4096:
             return
         store.free_blocks[:] = 0
-        store.resize("owners", len(store.entries) // 2 + 1)
+        store.resize("owners", max(store.entries_top // 8, _SLIDE // 2))
         store.census = 0
-        store.slid_from = store.slid_to = FIRST_ENTRY
+        store.owners_from = store.slid_from = store.slid_to = FIRST_ENTRY
     if blocks.compact.call(store.address, _SLIDE):
         store.entries_top = store.slid_to
         store.allot("owners", 0)

@@ -76,9 +76,10 @@ def clear(entry: Record) -> None:
 
 @inline
 def register(m: State, number: int) -> None:
-    """While blocks are being slid together, note whose one is."""
-    if len(m.owners) and bits_of(node_at(m, number)):
-        m.owners[node_at(m, number).link >> 1] = number
+    """While blocks are being slid together, note whose one is, if it lies in the window."""
+    place = (node_at(m, number).link - m.owners_from) >> 1
+    if 0 <= place < len(m.owners) and bits_of(node_at(m, number)):
+        m.owners[place] = number
 
 
 @outline
@@ -122,7 +123,10 @@ def _has_block(m: State, number: int) -> bool:
 
 @Entry
 def compact(address: int, work: int) -> bool:
-    """Go on finding the blocks' owners, and then sliding the blocks together. True once done."""
+    """Go on sliding the blocks together. True once done.
+
+    Their owners are found for one window of the entries at a time, which saves memory.
+    """
     m = view(TRIE, address)
     while work > 0 and m.census < 2 * m.pools[slots.NODES].top:
         if _has_block(m, m.census):
@@ -130,7 +134,12 @@ def compact(address: int, work: int) -> bool:
         m.census += 2
         work -= 1
     while work > 0 and m.slid_from < m.entries_top:
-        owner = m.owners[m.slid_from >> 1]
+        place = (m.slid_from - m.owners_from) >> 1
+        if place >= len(m.owners):
+            m.owners_from = m.slid_from
+            m.census = 0
+            break
+        owner = m.owners[place]
         size = 2
         if _has_block(m, owner) and node_at(m, owner).link == m.slid_from:
             size = size_of(node_at(m, owner))

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamctx.kernels.codes import END_CODE, UNKNOWN, Record, State
 from streamctx.kernels.jit import call_void, inline, outline, pick
-from streamctx.kernels.trie import blocks, nodes, paths, slots, tables
+from streamctx.kernels.trie import blocks, nodes, slots, tables
 from streamctx.kernels.trie.records import (
     ABSENT,
     FORWARDED,

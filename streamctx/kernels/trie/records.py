@@ -107,9 +107,11 @@ TRIE = Layout(
     widest=int,  # no block has been larger
     free_blocks="i4",
     owners="i4",
+    owners_from=int,  # the first entry that `owners` covers
     census=int,
     slid_from=int,
     slid_to=int,
+    work_left=int,  # in a slice of `sweeping.scrub`
     # Counting
     n_seen=int,
     unit=float,  # what an observation counts for; it grows, so that older ones fade
@@ -186,7 +188,9 @@ def set_mark(node: Record, mark: int) -> None:
 def unpack_heads(heads: Lanes) -> tuple[Lanes, Lanes]:
     """`last_of` and `bits_of`, from the fourth words of nodes."""
     words = float_bits(heads)
-    return (words >> _BITS_WIDTH) & ((1 << (32 - _BITS_WIDTH)) - 1), words & ((1 << _BITS_WIDTH) - 1)
+    return (words >> _BITS_WIDTH) & ((1 << (32 - _BITS_WIDTH)) - 1), words & (
+        (1 << _BITS_WIDTH) - 1
+    )
 
 
 @inline

@@ -311,9 +311,15 @@ def notice_scrubbing(address: int, number: int) -> None:
 
 @Entry
 def scrub(address: int, cursor: int, stop: int) -> int:
-    """The root is left to `scrub_root`. It stops short if `m.entries` has no room for a block."""
+    """The root is left to `scrub_root`. A number takes 1 from `m.work_left`, as does an entry.
+
+    It stops short once that has run out, or if `m.entries` has no room for a block.
+    """
     m = view(TRIE, address)
     for number in range(max(cursor, ROOT + 1), stop):
+        if m.work_left <= 0 or m.entries_top + m.widest > len(m.entries):
+            return number
+        m.work_left -= 1
         if number + 32 < stop and slots.has_bit(m.occupied, number + 32):
             nodes.fetch_table(m, number + 32)
         if not slots.has_bit(m.occupied, number):
@@ -322,11 +328,12 @@ def scrub(address: int, cursor: int, stop: int) -> int:
         if parent == FORWARDED:
             if is_leaf(number):
                 leaf_at(m, number).link = slots.resolve(m, link)
-        elif not slots.is_victim(m, number):
-            if m.entries_top + m.widest > len(m.entries):
-                return number
+            continue
+        size = 0 if is_leaf(number) else blocks.size_of(node_at(m, number))
+        m.work_left -= size
+        if not slots.is_victim(m, number):
             _scrub(m, number)
-        elif not is_leaf(number) and bits_of(node_at(m, number)):
+        elif size:
             node = node_at(m, number)
             blocks.release(m, link, bits_of(node), node.flags & HEAVY)
             growing.blank(m, node, parent, node.depth)
