@@ -60,7 +60,22 @@ def contrast(a: Any, b: Any) -> list[Change]:
     margins = _margins(tree)
     n_tests = sum(len(level.nodes) for level in tree.levels)
     least = math.log(n_tests / FALSE_RATE)
-    return _pick(tree, margins, least)
+    changes = _pick(tree, margins, least)
+    listed = {change.symbol for change in changes}
+    changes += [change for change in _one_sided(tree, least) if change.symbol not in listed]
+    return sorted(changes, key=lambda change: (_rank(change.bits), change.before - change.after))
+
+
+def _one_sided(tree: JointTree, least: float) -> Iterator[Change]:
+    """Common symbols that one sample lacks. In a burst they share no stratum with the other."""
+    root = tree.levels[0]
+    sizes = root.counts.sum(axis=1, keepdims=True)
+    nats = -(root.counts * np.log(sizes / sizes.sum())).sum(axis=0)
+    shares = root.shares
+    for cell in np.flatnonzero((root.counts.min(axis=0) == 0) & (nats > least)):
+        before, after = shares[:, cell].tolist()
+        symbol = tree.names[root.symbols[cell]]
+        yield Change((), symbol, before, after, nats.item(cell) / math.log(2))
 
 
 def _margins(tree: JointTree) -> list[np.ndarray]:
@@ -129,7 +144,7 @@ def _pick(tree: JointTree, margins: list[np.ndarray], least: float) -> list[Chan
         before, after = shares[length][:, cell].tolist()
         symbol = tree.names[level.symbols[cell]]
         changes.append(Change(context, symbol, before, after, nats / math.log(2)))
-    return sorted(changes, key=lambda change: (_rank(change.bits), change.before - change.after))
+    return changes
 
 
 def _rank(evidence: float) -> float:

@@ -11,9 +11,7 @@ examples:
 from __future__ import annotations
 
 import argparse
-import math
 import os
-from collections.abc import Iterator
 from typing import Any
 
 import streamctx as sc
@@ -34,11 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     reading.refuse_fields(args)
-    models = _models(args)
-    found = sc.contrast(*models)
-    listed = {change.symbol for change in found}
-    found += [change for change in _one_sided(models) if change.symbol not in listed]
-    found.sort(key=lambda change: -round(change.bits, 6))
+    found = sc.contrast(*_models(args))
     rows = [change._asdict() for change in found[: args.top]]
     if args.json:
         output.print_json({"n_changes": len(found), "changes": rows})
@@ -53,25 +47,6 @@ def run(args: argparse.Namespace) -> None:
         print("Nothing changed beyond chance.")
     if len(found) > len(rows):
         output.note(f"{len(found) - len(rows):,} lesser changes are not shown. See --top.")
-
-
-def _one_sided(models: list[Any]) -> Iterator[Any]:
-    """Common symbols that only one sample has.
-
-    `contrast` misses those that come in bursts: their contexts are in one sample only.
-    """
-    from streamctx.reports.contrast import FALSE_RATE, Change
-    from streamctx.trees.joint import JointTree
-
-    tree = JointTree([model.counts() for model in models], 0)
-    root = tree.levels[0]
-    sizes = root.counts.sum(axis=1)
-    bits = -(root.counts * [[math.log2(size / sizes.sum())] for size in sizes]).sum(axis=0)
-    is_change = (root.counts.min(axis=0) == 0) & (bits > math.log2(len(bits) / FALSE_RATE))
-    shares = root.shares
-    for cell in is_change.nonzero()[0]:
-        before, after = shares[:, cell].tolist()
-        yield Change((), tree.names[root.symbols[cell]], before, after, bits.item(cell))
 
 
 def _models(args: argparse.Namespace) -> list[Any]:
