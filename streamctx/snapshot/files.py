@@ -25,6 +25,10 @@ def write_atomically(path: str | os.PathLike[str], write: Callable[[BinaryIO], o
         with open(draft, "xb") as file:
             with contextlib.suppress(FileNotFoundError):
                 shutil.copymode(target, draft)
+            if os.name == "posix":
+                with contextlib.suppress(OSError):  # under sudo, a service must keep its own file
+                    owner = target.stat()
+                    os.fchown(file.fileno(), owner.st_uid, owner.st_gid)
             write(file)
             file.flush()
             os.fsync(file.fileno())
