@@ -364,3 +364,14 @@ def test_compare_gives_fields_to_the_models_that_take_them(tmp_path, capsys):
     main(["compare", str(path), *options.split()])
     found = {row["model"]: row["accuracy"] for row in json.loads(capsys.readouterr().out)["models"]}
     assert found["predictor"] == 1 and found["order-1"] < 0.8
+
+
+def test_a_frozen_session_keeps_its_neighbours_past_an_unknown_item():
+    model = trained()
+    session = [31, 32, "never seen"]
+    model.update_many(session, ["new"] * 3, learn=False)
+    guesses = model.top(5, "new", exclude=[sc.END, 0])
+    assert all(item // 10 == 3 for item, _ in guesses)
+    assert model.top(5, context=[sc.START, *session], exclude=[sc.END, 0]) == guesses
+    assert sc.from_bytes(model.to_bytes()).top(5, "new", exclude=[sc.END, 0]) == guesses
+    assert model.top(5, context=[31, 32, None]) == model.top(5, context=[])

@@ -172,7 +172,7 @@ def _commit(m: State, slot: int, code: int, is_learning: bool) -> int:
     streams.keep_standing(m, slot)
     streams.touch(m, slot)
     if code <= UNKNOWN:
-        streams.empty(m, slot)
+        streams.interrupt(m, slot, code)
     elif code == END_CODE:
         streams.shut(m, slot)
     else:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from streamctx.kernels.codes import END_CODE, START_CODE, UNKNOWN, Record, State
+from streamctx.kernels.codes import END_CODE, GAP, START_CODE, UNKNOWN, Record, State
 from streamctx.kernels.core import CORE, FRESH, LOST
 from streamctx.kernels.jit import Entry, call_void, inline, kernel, outline, view
 from streamctx.kernels.trie import paths, slots
@@ -39,6 +39,17 @@ def empty(m: State, slot: int) -> None:
     stream = m.streams[slot]
     stream.node = ROOT
     stream.length = stream.reach = stream.held = stream.head = stream.is_live = 0
+
+
+@inline
+def interrupt(m: State, slot: int, code: int) -> None:
+    """A gap or an unknown symbol ends every context. But neighbours need no unbroken past."""
+    stream = m.streams[slot]
+    if code == GAP or not m.mix_in:
+        empty(m, slot)
+    else:
+        stream.node = ROOT
+        stream.length = stream.reach = stream.is_live = 0
 
 
 @inline
@@ -143,7 +154,7 @@ def move(m: State, slot: int, code: int) -> None:
     """Go on by one code of a context, from a record that is up to date."""
     stream = m.streams[slot]
     if code <= UNKNOWN or not m.symbols[code].held:
-        empty(m, slot)
+        interrupt(m, slot, code)
     elif code <= END_CODE:
         restart(m, slot)
     else:

@@ -208,7 +208,7 @@ def _use_plain_counts(m: State, slot: int) -> None:
     i = m.n_stages - 1
     m.plain_share = 0.0
     is_short = m.length == m.reach < m.max_depth and m.n_stages == m.n_levels
-    if is_short and not (m.held and streams.recall(m, slot, m.held) == START_CODE):
+    if is_short and not (m.reach and streams.recall(m, slot, m.reach) == START_CODE):
         m.own_repeats = m.notes[i].repeats
         plain = m.totals[i] - m.distincts[i] * m.unit
         if plain > m.own_repeats + m.unit / 2:
