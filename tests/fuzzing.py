@@ -26,7 +26,7 @@ def original(make, seed):
 
 def in_a_sweep(make, phase):
     budget.FEWEST_SLICES = 60
-    model = make(max_depth=4, max_size=0.07, half_life=900)
+    model = make(max_depth=4, max_size=0.25, half_life=900)
     for symbol in itertools.chain.from_iterable((i, i % 5, i % 3) for i in range(9999)):
         model.update(symbol)
         if model._engine.budget.state()["sweep"]["phase"] >= phase:

@@ -124,9 +124,7 @@ def test_faded_counts_equal_their_sums():
 def test_a_sweep_that_moves_many_nodes_ends_within_its_slices(monkeypatch):
     """If their copies counted against the cap, the rest would have to be done in one pause."""
     pauses = []
-    monkeypatch.setattr(
-        budget.Budget, "make_room", lambda self, attempt: pauses.append(self.finish())
-    )
+    monkeypatch.setattr(budget.Budget, "make_room", lambda self, _: pauses.append(self.finish()))
     model = sc.Predictor(max_size=16)
     model.update_many(np.random.default_rng(0).integers(27, size=600_000))
     assert model.sizes["evicted_contexts"] > 0

@@ -35,7 +35,7 @@ def _gather_plainly(column: Any, indices: np.ndarray, part: int) -> tuple[np.nda
 
 @primitive(_gather_plainly)
 def quads(typing: Any, column: Any, indices: Any, part: Any) -> Any:
-    """Four words of memory at each index, from word `4 * part` on: as four rows, for `transposed`."""
+    """Four words at each index, from word `4 * part` on: as four rows, for `transposed`."""
 
     def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         loaded = [

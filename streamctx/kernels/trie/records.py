@@ -188,9 +188,8 @@ def set_mark(node: Record, mark: int) -> None:
 def unpack_heads(heads: Lanes) -> tuple[Lanes, Lanes]:
     """`last_of` and `bits_of`, from the fourth words of nodes."""
     words = float_bits(heads)
-    return (words >> _BITS_WIDTH) & ((1 << (32 - _BITS_WIDTH)) - 1), words & (
-        (1 << _BITS_WIDTH) - 1
-    )
+    lasts = (words >> _BITS_WIDTH) & ((1 << (32 - _BITS_WIDTH)) - 1)
+    return lasts, words & ((1 << _BITS_WIDTH) - 1)
 
 
 @inline
