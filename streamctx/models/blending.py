@@ -17,7 +17,9 @@ from streamctx.models import kept
 from streamctx.models.neighbours import Neighbourly, merge_factors
 
 MOST_EVENTS = 4096  # that are kept, and that are rehearsed at a time
-GROWTH = 1 / 8  # of the stream, between two rehearsals
+GROWTH = 1 / 8  # of the stream, between two rehearsals,
+LATER_GROWTH = 1 / 3  # or this, once it is
+LONG = 1 << 17
 SHORTEST_WAIT = 64  # symbols
 REHEARSED = 1 / 4  # events for each new symbol
 
@@ -65,7 +67,8 @@ class Blend(Neighbourly):
 
     def _next_rehearsal(self) -> int:
         longest = max(self.store.horizon // 2, 16 * MOST_EVENTS)
-        wait = max(int(GROWTH * self._rehearsed_at), SHORTEST_WAIT)
+        growth = GROWTH if self._rehearsed_at < LONG else LATER_GROWTH
+        wait = max(int(growth * self._rehearsed_at), SHORTEST_WAIT)
         return self._rehearsed_at + min(wait, longest)
 
     def maintain(self, engine: Engine) -> None:
