@@ -18,6 +18,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
 from streamctx import interrupts
+from streamctx.kernels.jit.deferring import StepCompiler
 
 IS_PLAIN = bool(numba.config.DISABLE_JIT)
 PLAIN_ENTRIES: dict[int, Callable[..., Any]] = {}  # by the address that stands for each
@@ -88,7 +89,8 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
 def _step(function: Callable[..., Any], **options: Any) -> Any:
     if IS_PLAIN:
         return _uncompiled(function)
-    dispatcher = numba.njit(**_OPTIONS, _nrt=False, no_cpython_wrapper=True, **options)(function)
+    options |= {"_nrt": False, "no_cpython_wrapper": True, "pipeline_class": StepCompiler}
+    dispatcher = numba.njit(**_OPTIONS, **options)(function)
     template = dispatcher.get_call_template
 
     def widened(kind: Any) -> Any:
