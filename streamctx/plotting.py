@@ -54,10 +54,15 @@ def _natural(symbol: Any) -> tuple[bool, Any]:
 
 
 def symbol_legend(
-    picture: Picture, colours: Mapping[Any, Any], place: Any, n_columns: int = 1, more: bool = False
+    picture: Picture,
+    colours: Mapping[Any, Any],
+    place: Any,
+    n_columns: int = 1,
+    more: bool = False,
+    longest: int = 30,
 ) -> None:
-    """With `more`, there is an entry for the other symbols."""
-    names = [literal(shortened(show(symbol), 30)) for symbol in colours] + ["others"] * more
+    """With `more`, there is an entry for the other symbols. Names are cut to `longest`."""
+    names = [literal(shortened(show(symbol), longest)) for symbol in colours] + ["others"] * more
     patches = [Patch(color=colour) for colour in [*colours.values(), OTHERS][: len(names)]]
     if names:
         picture.legend(patches, names, loc=place, ncols=n_columns, fontsize=8, frameon=False)

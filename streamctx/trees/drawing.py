@@ -85,11 +85,13 @@ def _sheet(
         for symbol, share in line.shares.items():
             room[symbol] += share
     colours = symbol_colours(sorted(room, key=lambda symbol: -room[symbol]))
-    longest = max((min(len(text.show(symbol)), 30) for symbol in colours), default=0)
+    longest = max((len(text.show(symbol)) for symbol in colours), default=0)
+    longest = min(longest, max(int(width) - 9, 30))
     n_columns = max(int(width // (max(longest, 6) + 9)), 1)
     n_legend_lines = len(colours) // n_columns + 2
     picture, axes = canvas(width * _CHARACTER + 0.2, (height + n_legend_lines + 1.5) * _LINE)
-    symbol_legend(picture, colours, "outside lower left", n_columns, len(room) > len(colours))
+    has_more = len(room) > len(colours)
+    symbol_legend(picture, colours, "outside lower left", n_columns, has_more, longest)
     axes.set_title(heading, loc="left", family="monospace", fontsize=8)
     axes.set_axis_off()
     return picture, axes, colours
