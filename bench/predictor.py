@@ -106,7 +106,7 @@ def bulk():
         "`update_many`, contexts alone": lambda: contexts_alone().update_many(text).mean(),
         "`update_many`, `max_depth=7`": lambda: ours(text, max_depth=7),
     }
-    return race(jobs, len(text), 3)
+    return race(jobs, len(text), 7)
 
 
 def high_effort():

@@ -233,6 +233,6 @@ def test_hdfs(shared):
     method = bench.frozen(train)
     assert bench.estimated_f1(method(normal), method(abnormal)) >= 0.96
     detector = bench.trained(train)
-    for seed in range(3):
+    for seed in range(20):
         recall, false_alarms = bench.on_a_mix(detector, normal, abnormal, seed)
         assert recall >= 0.9 and false_alarms <= 0.01

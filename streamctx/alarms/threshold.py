@@ -99,7 +99,7 @@ class Threshold:
         self._age += n_fresh
         self._counts *= math.exp(-n_fresh / min(MEMORY / self.rate, self._age))
         self._counts[self._counts < 1e-9] = 0  # or they end as slow, subnormal floats
-        if SPARE < self.excess < MOST_WAITING:
+        if self.is_mature and SPARE < self.excess < MOST_WAITING:
             # A mild excess may be the level's own doing, and would then hold it down for ever.
             # So the allowance's worth of the held alarms count, as if they had only just passed.
             self.fresh[min(math.ceil(self.level * STEPS), BINS - 1)] += 2 * self.rate * n_fresh
