@@ -385,3 +385,13 @@ def test_an_empty_model_has_one_leaf():
         assert model.reprune().leaves == model.champions()[0].leaves == {(): {}}
         assert np.isfinite(model.tree.score("ab")).all() and "1 leaf" in str(model.tree)
     assert sc.ContextTreeWeighting().map_tree().leaves == {(): {}}
+
+
+def test_a_new_alpha_holds_from_the_next_pruning():
+    text = "the cat sat on the mat " * 40
+    changed, fresh = sc.ContextTree(alpha=0.1), sc.ContextTree(alpha=20)
+    changed.learn_sequence(text)
+    fresh.learn_sequence(text)
+    assert len(changed.tree) > len(fresh.tree)
+    changed.alpha = 20
+    assert len(changed.reprune()) == len(fresh.tree)

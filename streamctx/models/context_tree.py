@@ -81,6 +81,12 @@ class ContextTree(TrieModel):
         self._rule = Pruned(self.max_depth, picks, self.reprune_every)
         self._build(self._rule, by, alphabet, max_size, half_life, use)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A new `alpha`, `cutoff` or the like holds from the next pruning on."""
+        super().__setattr__(name, value)
+        if name in Criterion._fields and hasattr(self, "_rule"):
+            self._rule.criterion = self._rule.criterion._replace(**{name: value})
+
     def _refuse_contradictions(self) -> None:
         chosen = [name for name in ("alpha", "n_contexts") if getattr(self, name) is not None]
         chosen += [f"criterion={self.criterion!r}"] * (self.criterion not in ("loo", "bic"))

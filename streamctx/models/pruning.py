@@ -48,7 +48,7 @@ class Pruned(Rule):
         if criterion.name in adapt:
             self.entries["adapt"] = adapt[criterion.name]
         self.n_prunings = 0  # in this process
-        self._criterion = criterion
+        self.criterion = criterion
         self._every = every
         self._half_life = math.inf
         self._pruned_at = 0
@@ -57,9 +57,9 @@ class Pruned(Rule):
     def prepare(self, max_bytes: int, half_life: float | None) -> int:
         store = self.store
         self._half_life = half_life or math.inf
-        if self._criterion.name == "prequential":
+        if self.criterion.name == "prequential":
             store.allot("losses", len(ALPHAS))
-        if self._criterion.name == "smc":
+        if self.criterion.name == "smc":
             store.allot("trail", int(min(TRAIL, max_bytes / 64, 3 * self._half_life)) + 1)
         return store.losses.nbytes + store.trail.nbytes
 
@@ -83,7 +83,7 @@ class Pruned(Rule):
 
     def _choose(self, counts: Counts) -> tuple[np.ndarray, np.ndarray]:
         """Some rows, and how many of the nested trees each is in."""
-        name, alpha, n_contexts, cost, cutoff, seed = self._criterion
+        name, alpha, n_contexts, cost, cutoff, seed = self.criterion
         if name == "prequential":
             champions = Champions(counts, cost, ALPHAS[0])
             lasts = np.array([champions.index_at(alpha) for alpha in ALPHAS])
@@ -112,7 +112,7 @@ class Pruned(Rule):
     def sampling(self, engine: Engine) -> Iterator[None]:
         """A small sample's pruning waits until it is needed, so that many in a row cost one."""
         n_before = self.store.n_seen
-        self._is_deferring = self._criterion.name != "prequential"
+        self._is_deferring = self.criterion.name != "prequential"
         engine.budget.schedule()
         try:
             yield
@@ -121,7 +121,7 @@ class Pruned(Rule):
         n_added = self.store.n_seen - n_before
         if n_added > LARGE_SHARE * self.store.n_seen:
             engine.maintain()
-        elif n_added and self._criterion.name != "prequential":  # which has pruned on its way
+        elif n_added and self.criterion.name != "prequential":  # which has pruned on its way
             engine.is_owing = True
 
     def expect(self, engine: Engine, n_symbols: int) -> None:
