@@ -24,6 +24,10 @@ class BadItem(Exception):
     def __init__(self, index: int, error: Exception) -> None:
         self.index, self.error = index, error
 
+    def placed(self) -> Exception:
+        """The item's own error, with its position."""
+        return type(self.error)(f"{self.error} It is at position {self.index:,}.")
+
 
 def sliceable(items: Any, name: str) -> Any:
     """A str, list, tuple or one-dimensional array where that is cheap, or else an iterator."""

@@ -207,7 +207,7 @@ class SequenceClassifier(Snapshotted, base.Classifier):
         try:
             return self._memory.encode(symbols)
         except sequences.BadItem as bad:
-            raise type(bad.error)(f"{bad.error} It is at position {bad.index:,}.") from None
+            raise bad.placed() from None
 
     def _evidence(self, symbols: Any, block: int) -> np.ndarray:
         """For each class, the calibrated log-likelihood of each block."""

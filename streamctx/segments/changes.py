@@ -140,5 +140,5 @@ def _encoded(
     try:
         codes = sequences.translate(sequences.listed(symbols, "symbols"), table, code)
     except sequences.BadItem as bad:
-        raise type(bad.error)(f"{bad.error} It is at position {bad.index:,}.") from None
+        raise bad.placed() from None
     return codes, list(table)
