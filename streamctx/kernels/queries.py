@@ -150,6 +150,14 @@ def distribution(address: int, slot: int) -> int:
     return _list_chances(view(CORE, address), slot)
 
 
+@inline
+def hand_over(m: State, table: int, keys: int, n_keys: int) -> None:
+    """Put the front of `m.chances` in a dict, under the first keys of a list."""
+    for index in range(n_keys):
+        if not set_item(table, keys, index, m.chances[index]):
+            raise MemoryError
+
+
 @Entry
 def fill_dict(address: int, slot: int, table: int, keys: int, n_keys: int) -> bool:
     """Give the known symbols their probabilities; or say False, if they are not `n_keys`.
@@ -159,9 +167,7 @@ def fill_dict(address: int, slot: int, table: int, keys: int, n_keys: int) -> bo
     m = view(CORE, address)
     if m.n_known != n_keys:
         return False
-    for index in range(min(_list_chances(m, slot), n_keys) if n_keys else 0):
-        if not set_item(table, keys, index, m.chances[index]):
-            raise MemoryError
+    hand_over(m, table, keys, min(_list_chances(m, slot), n_keys) if n_keys else 0)
     return True
 
 

@@ -12,7 +12,6 @@ from streamctx.kernels.fields.candidates import code_in, has_too_many, lane_of
 from streamctx.kernels.fields.layout import FIELDS, GUESTS
 from streamctx.kernels.fields.step import factor
 from streamctx.kernels.jit import Entry, call_float, call_int, inline, kernel, outline, view
-from streamctx.kernels.jit.dicts import set_item
 
 
 @inline
@@ -61,9 +60,7 @@ def fill_dict(address: int, slot: int, table: int, keys: int, n_keys: int) -> bo
     m = view(CORE, address)
     if m.n_known != n_keys:
         return False
-    for index in range(_list_chances(m, slot) if n_keys else 0):
-        if not set_item(table, keys, index, m.chances[index]):
-            raise MemoryError
+    queries.hand_over(m, table, keys, _list_chances(m, slot) if n_keys else 0)
     return True
 
 
