@@ -8,13 +8,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from streamctx.kernels.factorize import factorize
+from streamctx.coded import Coded
+from streamctx.kernels.factorize import distinct
 from streamctx.symbols import END, Context
 
-Chunk: TypeAlias = "str | list[Any] | tuple[Any, ...] | np.ndarray"
+Chunk: TypeAlias = "str | list[Any] | tuple[Any, ...] | np.ndarray | Coded"
 
 _MISSING = -2
 _WORTH_FACTORIZING = 256
+_WORTH_TAKING_TOGETHER = 16
 _NUMBER_WIDTHS = (11, 21, 32)  # characters that numpy allows an int32, an int64 and a float
 
 
@@ -31,7 +33,7 @@ class BadItem(Exception):
 
 def sliceable(items: Any, name: str) -> Any:
     """A str, list, tuple or one-dimensional array where that is cheap, or else an iterator."""
-    if type(items) in (str, list, tuple):
+    if type(items) in (str, list, tuple, Coded):
         return items
     if isinstance(items, str):
         return str.__str__(items)
@@ -110,7 +112,7 @@ def as_list(chunk: Chunk) -> Any:
         if chunk.dtype.kind in "UTO":
             return _ends_restored(chunk.tolist())
         return list(chunk) if chunk.dtype.kind in "mM" else chunk.tolist()
-    return chunk
+    return chunk.tolist() if type(chunk) is Coded else chunk
 
 
 def _ends_restored(items: list[Any]) -> list[Any]:
@@ -159,25 +161,32 @@ def with_ends(symbols: Any, keys: Any) -> tuple[Any, Any, list[int]]:
     return *ended, places
 
 
-def translate(chunk: Chunk, table: dict[Any, int], otherwise: Callable[[Any], int]) -> np.ndarray:
-    """Each item's number in a table. `otherwise` gets those that it lacks, in order of arrival."""
+def translate(
+    chunk: Chunk,
+    table: dict[Any, int],
+    otherwise: Callable[[Any], int],
+    together: Callable[[list[Any]], Any] | None = None,
+) -> np.ndarray:
+    """Each item's number in a table. `otherwise` gets those that it lacks, in order of arrival.
+
+    If they are many, `together` is first offered them all. It returns their numbers, or None.
+    """
     words = _as_words(chunk) if len(chunk) >= _WORTH_FACTORIZING else None
     if words is None:
-        return _look_up(as_list(chunk), table, otherwise)
-    picks, firsts = np.empty(len(words), np.int32), np.empty(len(words), np.int32)
-    scratch = np.zeros(2 << len(words).bit_length(), np.int32)
-    firsts = firsts[: factorize(words, scratch, picks, firsts)]
-    distinct = (
-        chunk[firsts] if isinstance(chunk, np.ndarray) else [chunk[i] for i in firsts.tolist()]
-    )
+        return _look_up(as_list(chunk), table, otherwise, together)
+    firsts, picks = distinct(words)
+    is_array = isinstance(chunk, np.ndarray | Coded)
+    items = chunk[firsts] if is_array else [chunk[i] for i in firsts.tolist()]
     try:
-        return _look_up(as_list(distinct), table, otherwise).take(picks)
+        return _look_up(as_list(items), table, otherwise, together).take(picks)
     except BadItem as bad:
         raise BadItem(int(firsts[bad.index]), bad.error) from None
 
 
 def _as_words(chunk: Chunk) -> np.ndarray | None:
     """The items' bits as integers, if they have eight bytes or fewer."""
+    if isinstance(chunk, Coded):
+        return chunk.codes
     if isinstance(chunk, str):
         chunk = np.frombuffer(chunk.encode("utf-32-le", "surrogatepass"), np.uint32)
     if isinstance(chunk, np.ndarray) and chunk.dtype.kind in "biufSU":
@@ -189,14 +198,22 @@ def _as_words(chunk: Chunk) -> np.ndarray | None:
     return None
 
 
-def _look_up(items: Any, table: dict[Any, int], otherwise: Callable[[Any], int]) -> np.ndarray:
+def _look_up(
+    items: Any, table: dict[Any, int], otherwise: Callable[[Any], int], together: Any
+) -> np.ndarray:
     try:
         numbers = np.fromiter(
             map(table.get, items, itertools.repeat(_MISSING)), np.int32, len(items)
         )
     except TypeError:  # one is unhashable; `otherwise` will say so
         numbers = np.full(len(items), _MISSING, np.int32)
-    missing = np.flatnonzero(numbers == _MISSING).tolist()
+    places = (numbers == _MISSING).nonzero()[0]
+    if together and len(places) >= _WORTH_TAKING_TOGETHER:
+        lacking = items if len(places) == len(items) else [items[i] for i in places.tolist()]
+        if (found := together(lacking)) is not None:
+            numbers[places] = found
+            return numbers
+    missing = places.tolist()
     try:  # an item that comes again is in the table by then
         found = [table.get(items[index]) or otherwise(items[index]) for index in missing]
     except (TypeError, ValueError):

@@ -15,6 +15,7 @@ Symbol: TypeAlias = Any
 
 MAX_SYMBOL_BYTES = 1 << 20
 MAX_NESTING = 32
+_ASCII_BYTES = 56  # of a text, besides its characters
 _FLOATS = (float, np.floating)
 
 
@@ -80,7 +81,7 @@ def checked(value: object, role: str = "symbol") -> tuple[Symbol, int]:
     model evicts.
     """
     if type(value) is str and value.isascii():
-        plain, size = value, 56 + len(value)
+        plain, size = value, _ASCII_BYTES + len(value)
     elif type(value) is Mark:
         return value, 0
     else:
@@ -91,6 +92,22 @@ def checked(value: object, role: str = "symbol") -> tuple[Symbol, int]:
             f"{MAX_SYMBOL_BYTES:,} bytes. Shorten it, or use a hash of it."
         )
     return plain, size
+
+
+def plain_sizes(values: Sequence[Any]) -> np.ndarray | None:
+    """The sizes that `checked` gives, if the values are all ASCII texts, or all ints, and pass."""
+    kinds = set(map(type, values))
+    if kinds == {str} and all(map(str.isascii, values)):
+        sizes = _ASCII_BYTES + np.fromiter(map(len, values), np.int64, len(values))
+    elif kinds == {int}:
+        sizes = _int_size(np.fromiter(map(int.bit_length, values), np.int64, len(values)))
+    else:
+        return None
+    return sizes if sizes.max() <= MAX_SYMBOL_BYTES else None
+
+
+def _int_size(n_bits: Any) -> Any:
+    return 32 + n_bits // 7
 
 
 def checked_symbol(value: object, alphabet: Container[Symbol] | None = None) -> tuple[Symbol, int]:
@@ -151,7 +168,7 @@ def _errors(values: Sequence[Any], check: Callable[[Any], Any]) -> dict[int, Exc
 def _plain(value: Any, role: str, nesting: int) -> tuple[Symbol, int]:
     kind = type(value)
     if kind is int or kind is bool:
-        return value, 32 + value.bit_length() // 7
+        return value, _int_size(value.bit_length())
     if kind is str:
         return value, 80 + len(value) * (1 if value.isascii() else 4)
     if kind is bytes:

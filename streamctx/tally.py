@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
+from streamctx.coded import occurring
 from streamctx.events import Batch
 from streamctx.symbols import END, Symbol
 
@@ -71,7 +72,8 @@ class Tally:
 
     def _count_streams(self, batch: Batch) -> None:
         if batch.keys is not None:
-            self._keys.update(batch.keys if self._stride == 1 else self._sampled(batch.keys))
+            keys = occurring(batch.keys)
+            self._keys.update(keys if self._stride == 1 else self._sampled(keys))
             while len(self._keys) > EXACT_KEYS:
                 self._stride *= 2
                 self._keys = self._sampled(self._keys)

@@ -13,8 +13,9 @@ PACKAGE = Path(streamctx.__file__).parent
 LAYERS = [
     {"symbols", "settings", "text", "plotting", "interrupts", "locking"},
     {"kernels", "index", "times"},
+    {"coded"},
     {"snapshot", "sequences"},
-    {"vocabulary", "loading", "fields"},
+    {"vocabulary", "slots", "loading", "fields"},
     {"engine", "trees"},
     {"models"},
     {"pipeline", "evaluation", "measures", "segments", "classes"},

@@ -10,6 +10,7 @@ from river import base
 from streamctx import sequences, settings
 from streamctx.alarms.reports import Alarm, Incident
 from streamctx.alarms.scanner import Scanner
+from streamctx.coded import Coded, occurring
 from streamctx.models.base import Model
 from streamctx.models.wrappers import is_scoring_again, refuse_resampling
 from streamctx.pipeline.inner import model_or_default, restored_model
@@ -136,6 +137,9 @@ class SurpriseDetector(Snapshotted, base.AnomalyDetector):
         self, symbols: Sequence[Symbol], keys: Sequence[Symbol] | None
     ) -> dict[int, Exception]:
         """The errors of the events that cannot be taken, by index."""
+        keys = None if isinstance(keys, Coded) else keys  # a pool holds only valid ones
+        if isinstance(symbols, Coded) and not refusals(occurring(symbols), None, self._alphabet):
+            return refusals((), keys, None)
         return refusals(symbols, keys, self._alphabet)
 
     def close(self, key: Symbol = None) -> Alarm | None:

@@ -147,7 +147,7 @@ class Scanner:
     def _survey(self, block: Block, n_midway: int, part: str) -> list[tuple[Any, ...]]:
         """The passes that need no model."""
         events, timing = block.events, self.timing
-        events["slot"] = self._streams.encode(block.keys)
+        events["slot"] = self._streams.encode(block.keys, len(events))
         events["symbol"] = self._signatures.encode(block.symbols)
         self._judge.tallies.reserve(len(self._streams.rows))
         ceiling = timing.stamp(events, part)
@@ -213,7 +213,7 @@ class Scanner:
             yield from self._changes(block)
             event = block.events[index]
             place = block.offset + index, block.first + index, event["clock"]
-            alarm = self._judge.odd_counts(event["slot"], self._streams.keys[event["slot"]], *place)
+            alarm = self._judge.odd_counts(event["slot"], self._streams.key(event["slot"]), *place)
             if alarm:
                 yield alarm
             yield from self._changes(block)
@@ -241,7 +241,7 @@ class Scanner:
         self, departure: tuple[Any, ...], position: Any, now: int, time: float
     ) -> Iterator[Report]:
         _, slot, reason, *_ = departure
-        key = self._streams.keys[slot]
+        key = self._streams.key(slot)
         is_told = reason != EVICTED or self._limits.idle or self._limits.idle_time
         if is_told and (timeout := self._judge.timeout(departure, key, position, now, time)):
             yield timeout

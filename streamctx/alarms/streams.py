@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from streamctx import sequences
 from streamctx.alarms import queues, records
-from streamctx.alarms.block import (
-    LONGEST,
-    UNTRACKED,
-)
+from streamctx.alarms.block import LONGEST, UNTRACKED
 from streamctx.alarms.queues import ASLEEP, FREE, OPEN, OVERDUE
+from streamctx.slots import Slots
 from streamctx.snapshot import require
 from streamctx.symbols import Symbol, checked_key
 
@@ -22,14 +18,12 @@ OVERHEAD = 400  # bytes for a key's places in the dict, the list and the arrays,
 _SAVED = "status", "previous", "serial", "count", "time", "clock", "deadline"
 
 
-class Streams:
+class Streams(Slots):
     """A key has its slot for a whole block. Which slot that is changes no result."""
 
     def __init__(self, max_bytes: int) -> None:
+        super().__init__(queues.FIRST_SLOT)
         self.rows = np.zeros(0, queues.STREAM)
-        self.keys: list[Symbol] = [None] * queues.FIRST_SLOT  # by slot
-        self.slots: dict[Symbol, int] = {}
-        self._free: list[int] = []
         self._heap = np.zeros(0, np.int32)
         self._max_bytes = max_bytes
         self._totals = np.zeros(1, queues.TOTALS)
@@ -54,33 +48,22 @@ class Streams:
         totals.tells_evictions = tells_evictions
 
     def _reserve(self, n_slots: int) -> None:
+        if n_slots <= len(self.rows):
+            return
+        n_slots = max(n_slots, 2 * len(self.rows))
         self.rows = records.grown(self.rows, n_slots)
         self._sizes = self.rows["n_bytes"]
         self._heap = records.grown(self._heap, n_slots)
         self._departures = np.empty(2 * (n_slots + LONGEST), queues.DEPARTURE)
         self._freed = np.empty(n_slots + LONGEST, np.int32)
 
-    def _admit(self, key: Symbol) -> int:
-        key, size = checked_key(key)
-        if self._free:
-            slot = self._free.pop()
-            self.keys[slot] = key
-        else:
-            slot = len(self.keys)
-            self.keys.append(key)
-            if slot == len(self.rows):
-                self._reserve(2 * slot)
-        self._sizes[slot] = size + OVERHEAD
-        self.slots[key] = slot
-        return slot
+    def _charge(self, slots: Any, key_sizes: Any) -> None:
+        self._sizes[slots] = key_sizes + OVERHEAD
 
-    def slot(self, key: Symbol) -> int:
-        return self.slots.get(key) or self._admit(key)
-
-    def encode(self, keys: Sequence[Symbol] | None) -> Any:
-        if keys is None or len(keys) == 1:
+    def encode(self, keys: Any, length: int) -> Any:
+        if length == 1:
             return self.slot(None if keys is None else keys[0])
-        return sequences.translate(keys, self.slots, self._admit)  # type: ignore[arg-type]
+        return super().encode(keys, length)
 
     def follow(
         self, events: np.ndarray, timeouts: np.ndarray, n_midway: int, ceiling: float
@@ -103,14 +86,8 @@ class Streams:
         """Forget the keys of the streams that the last block ended or evicted."""
         if n_freed := self._totals["n_freed"].item():
             freed = self._freed[:n_freed]
-            for slot in set(freed[self.rows["status"][freed] == FREE].tolist()):
-                self._forget(slot)
+            self.free(freed[self.rows["status"][freed] == FREE].tolist())
             self._totals["n_freed"] = 0
-
-    def _forget(self, slot: int) -> None:
-        del self.slots[self.keys[slot]]
-        self.keys[slot] = None
-        self._free.append(slot)
 
     def close(self, key: Symbol) -> int | None:
         """Forget a stream. Returns its slot if it was open."""
@@ -119,7 +96,7 @@ class Streams:
         status = self.rows[slot].status
         if status != FREE:
             queues.close(self._totals, self.rows, self._heap, slot)
-        self._forget(slot)
+        self.free([slot])
         return slot if status in (OPEN, OVERDUE) else None
 
     def adopt(self, keys: list[Symbol], now: float) -> list[int]:
@@ -127,7 +104,7 @@ class Streams:
         totals, slots = self._totals[0], []
         for key in keys:
             if key not in self.slots and totals.room > checked_key(key)[1] + OVERHEAD:
-                slots.append(self._admit(key))
+                slots.append(self.slot(key))
                 totals.room -= self._sizes[slots[-1]]
         serials = totals.serial + np.arange(len(slots))
         totals.serial += len(slots)
@@ -156,14 +133,14 @@ class Streams:
     def state(self) -> dict[str, Any]:
         slots, totals = self.in_order(), self._totals[0]
         return {
-            "keys": [self.keys[slot] for slot in slots.tolist()],
+            "keys": self.keys(slots),
             "rows": records.columns(self.rows[slots], _SAVED),
             "totals": [int(totals.serial), int(totals.count), int(totals.has_clock)],
         }
 
     def restore(self, state: dict[str, Any], n_symbols: int) -> list[int]:
         """Returns the slots, in the order of `state`."""
-        slots, totals = [self._admit(key) for key in state["keys"]], self._totals[0]
+        slots, totals = [self.slot(key) for key in state["keys"]], self._totals[0]
         require(len(self.slots) == len(slots), "a key is listed twice")
         columns = {name: state["rows"][name] for name in _SAVED}
         records.require_within(columns["status"], OPEN, ASLEEP + 1, "a stream's status")

@@ -105,10 +105,10 @@ def bin_ranges(model: Any) -> dict[int, str]:
     return reader.stages.ranges() if reader else {}
 
 
-def batches(reader: Reader, paths: Sequence[str]) -> Iterator[Batch]:
+def batches(reader: Reader, paths: Sequence[str], as_lists: bool = True) -> Iterator[Batch]:
     """The files' events, with a progress bar."""
     with output.progress(output.total_size(paths), "B") as reader.progress:
-        yield from reader.read(paths)
+        yield from reader.read(paths, as_lists)
     report_skipped(reader)
 
 

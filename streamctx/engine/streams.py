@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from streamctx import sequences
-from streamctx.index import Index
 from streamctx.interrupts import uninterrupted
 from streamctx.kernels import streams
 from streamctx.kernels.codes import START_CODE, State
 from streamctx.kernels.core import FIRST_SLOT, FRESH, LOST, STREAM
 from streamctx.kernels.trie import rows
+from streamctx.slots import Slots
 from streamctx.snapshot import columns, require
 from streamctx.symbols import Symbol, checked_key
 
@@ -58,7 +57,7 @@ class Table:
         return self.store.rings.reshape(-1, self.store.memory)
 
 
-class Keys:
+class Keys(Slots):
     """A key gets a slot ahead of the step that opens it; `settle` frees slots left closed.
 
     Which slot a key has depends on how input was cut up, so nothing else may depend on it.
@@ -66,49 +65,23 @@ class Keys:
     """
 
     def __init__(self, table: Table, first: int) -> None:
+        super().__init__(first)
         self.table = table
-        self.slots = Index()
-        self._first = first
-        self._keys: list[Symbol] = []  # by slot, from the first on
-        self._free: list[int] = []
 
-    def _charge(self, key_size: int) -> int:
-        return 0
+    def _reserve(self, n_slots: int) -> None:
+        self.table.reserve(n_slots)
 
-    def slot(self, key: Symbol) -> int:
-        """A key's own slot, which is new if it had none."""
-        if (slot := self.slots.get(key)) is not None:
-            return slot
-        key, size = checked_key(key)
-        if self._free:
-            slot = self._free.pop()
-            self._keys[slot - self._first] = key
-        else:
-            slot = self._first + len(self._keys)
-            self.table.reserve(slot + 1)
-            self._keys.append(key)
-        self.table.sizes[slot] = self._charge(size)
-        self.slots.add(key, slot)
-        return slot
-
-    def encode(self, keys: sequences.Chunk | None, length: int) -> np.ndarray:
-        if keys is None:
-            return np.full(length, self.slot(None), np.int32)
-        return sequences.translate(keys, self.slots.first, self.slot)
+    def _charge(self, slots: Any, key_sizes: Any) -> None:
+        self.table.sizes[slots] = 0
 
     def settle(self, slot: int) -> None:
         if slot >= self._first and not self.table.used.item(slot):
-            key = self._keys[slot - self._first]
-            if self.slots.get(key) == slot:
-                self.slots.discard(key)
-                self._keys[slot - self._first] = None
-                self._free.append(slot)
+            self.free([slot])
 
     def settle_all(self, slots: np.ndarray | None = None) -> None:
         """Those slots, or every one."""
         slots = self._first + np.arange(len(self._keys)) if slots is None else slots
-        for slot in set(slots[self.table.used[slots] == 0].tolist()):
-            self.settle(slot)
+        self.free(list(set(slots[self.table.used[slots] == 0].tolist())))
 
 
 class Streams(Keys):
@@ -127,8 +100,8 @@ class Streams(Keys):
         fresh["older"] = fresh["newer"] = FRESH
         self.table.rings()[FRESH, 0] = START_CODE
 
-    def _charge(self, key_size: int) -> int:
-        return key_size + self._overhead
+    def _charge(self, slots: Any, key_sizes: Any) -> None:
+        self.table.sizes[slots] = key_sizes + self._overhead
 
     def charge_more(self, n_bytes: int) -> None:
         """Every stream now takes so much more."""
@@ -182,9 +155,6 @@ class Streams(Keys):
         slots = np.flatnonzero(used)
         return slots[np.argsort(used[slots], kind="stable")] + FIRST_SLOT
 
-    def keys(self, slots: np.ndarray) -> list[Symbol]:
-        return [self._keys[index] for index in (slots - FIRST_SLOT).tolist()]
-
     def past(self, slot: int) -> list[int]:
         """The codes that a stream remembers, oldest first."""
         ring = self.table.rings()[slot].tolist()
@@ -208,7 +178,7 @@ class Streams(Keys):
     def restore(self, state: dict[str, Any]) -> None:
         store = self._store
         keys = list(state["keys"])
-        require(len(keys) * self._charge(0) <= 2 * store.budget, "its streams exceed its cap")
+        require(len(keys) * self._overhead <= 2 * store.budget, "its streams exceed its cap")
         saved = columns.unpack(state["columns"], _SAVED | {"pasts": "i4"}, len(keys) * store.memory)
         records = np.zeros(len(keys), STREAM)
         for name in _SAVED:

@@ -7,6 +7,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from streamctx.coded import Coded
+from streamctx.events.unsplit import Unsplit
 from streamctx.symbols import Symbol
 
 _COLUMNS = ("symbols", "keys", "lines", "times", "texts", "positions", "order")
@@ -57,7 +61,11 @@ class Batch:
 
     def take(self, indices: Sequence[int]) -> Batch:
         """The events at those places, in that order."""
-        return self._with_columns(lambda column: [column[index] for index in indices])
+        return self.listed()._with_columns(lambda column: [column[index] for index in indices])
+
+    def listed(self) -> Batch:
+        """With lists in place of the columns that a fast parser has left in a compact form."""
+        return self._with_columns(_as_list)
 
     def without(self, indices: Iterable[int]) -> Batch:
         return self.take(sorted(set(range(len(self))).difference(indices)))
@@ -114,6 +122,12 @@ class Batch:
         except ValueError as error:
             place = f"{self.source_of(0)}, counting from line {self.lines[0]}"
             raise ValueError(f"{place}: {error}") from error
+
+
+def _as_list(column: Any) -> Any:
+    if isinstance(column, Coded) or (isinstance(column, np.ndarray) and column.dtype == float):
+        return column.tolist()
+    return list(column) if isinstance(column, Unsplit) else column
 
 
 def _chained(columns: Iterable[Iterable[Any]]) -> list[Any]:

@@ -44,7 +44,7 @@ def checking_order(batches: Iterable[Batch], column: str, notes: Notes) -> Itera
 def _steps(batch: Batch, latest: dict[Any, float]) -> Iterator[tuple[int, float]]:
     """Each event's index and the seconds since its stream's last, unless that is none."""
     keys = batch.keys or itertools.repeat(None)
-    for index, (key, time) in enumerate(zip(keys, batch.times or ())):
+    for index, (key, time) in enumerate(zip(keys, () if batch.times is None else batch.times)):
         if time is not None:
             if seconds := time - latest.get(key, time):
                 yield index, seconds

@@ -12,10 +12,11 @@ import sys
 import tempfile
 import unicodedata
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from streamctx.events.recipe import Source
+from streamctx.events.unsplit import Unsplit, count_lines
 
 BLOCK = 1 << 18  # bytes
 MAX_LINE = 1 << 24  # characters
@@ -93,7 +94,7 @@ def text_blocks(
             text, held = text[:-1], text[-1]
         if text:
             yield text, line
-            line += text.count("\n")
+            line += count_lines(text.encode("utf-8", "surrogatepass"))
 
 
 def tidy(text: str) -> str:
@@ -103,25 +104,24 @@ def tidy(text: str) -> str:
 
 def line_blocks(
     texts: Iterable[tuple[str, int]], name: str, wrap: bool = False
-) -> Iterator[tuple[list[str], int]]:
+) -> Iterator[tuple[Sequence[str], int]]:
     """Whole lines and the first one's number. `wrap` lets a long line come in parts, by words."""
     rest, number = "", 1
     for text, number in texts:
-        lines = text.split("\n")
-        lines[0] = rest + lines[0]
-        if len(lines[0]) > MAX_LINE:
+        first_end = text.find("\n")
+        if len(rest) + (len(text) if first_end < 0 else first_end) > MAX_LINE:
             raise ValueError(
                 f"{name}, line {number} is longer than the limit of {MAX_LINE:,} characters. "
                 "Break it up, or use --format chars or bytes."
             )
-        rest = lines.pop()
-        n_ended = len(lines)
-        if wrap and (cut := max(rest.rfind(" "), rest.rfind("\t"))) > 0:
-            lines.append(rest[:cut])
-            rest = rest[cut:]
-        if lines:
-            yield lines, number
-        number += n_ended
+        text = rest + text
+        end = text.rfind("\n")
+        if wrap:
+            end = max(end, text.rfind(" ", end + 2), text.rfind("\t", end + 2))
+        rest = text[end + 1 :]
+        if end >= 0:
+            yield (lines := Unsplit(text[:end])), number
+            number += len(lines) - (text[end] != "\n")
     if rest:
         yield [rest], number
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import unicodedata
 from collections.abc import Iterable, Iterator
 
+from streamctx.coded import occurring
 from streamctx.events.batch import Batch
 from streamctx.events.formats.values import quoted
 from streamctx.events.notes import Notes
@@ -23,7 +24,7 @@ def noting_lookalikes(batches: Iterable[Batch], notes: Notes) -> Iterator[Batch]
             spellings.clear()
         n_events += len(batch)
         for role, seen in list(spellings.items()):
-            for text in dict.fromkeys(getattr(batch, role) or ()):
+            for text in dict.fromkeys(occurring(getattr(batch, role) or ())):
                 if type(text) is not str:
                     continue
                 plain = folded(unicodedata.normalize("NFKC", text)).removesuffix(".") or text

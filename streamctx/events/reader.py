@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -89,14 +89,19 @@ class Reader:
         reader.stages.restore(state["stages"])
         return reader
 
-    def read(self, paths: Iterable[Source]) -> Iterator[Batch]:
-        """No batch is empty. Without keys, each file is a stream; keys go on from file to file."""
+    def read(self, paths: Iterable[Source], as_lists: bool = True) -> Iterator[Batch]:
+        """No batch is empty. Without keys, each file is a stream; keys go on from file to file.
+
+        Without `as_lists`, a column may be any sequence. That is faster if it only goes to a model.
+        """
         self._last_table = None
         if self.frozen and self.stages.changes:  # streams that are only scored start afresh
             self.stages.changes.last.clear()
         batches: Iterator[Batch] = (batch for path in paths for batch in self._file(path))
         if self.recipe.format in TABLES:
             batches = noting_lookalikes(batches, self.notes)
+        if as_lists or self.recipe.order_by or self.recipe.complete:
+            batches = map(Batch.listed, batches)
         if self.recipe.order_by:
             batches = cases.in_time_order(batches)
         elif self.recipe.time and self.recipe.format != "xes":  # where a trace fixes the order
@@ -205,10 +210,10 @@ class Reader:
         name = files.name_of(path)
         return files.text_blocks(self._blocks(path, format), name, self.recipe.encoding, errors)
 
-    def _lines(self, path: Source, format: str) -> Iterator[tuple[list[str], int]]:
+    def _lines(self, path: Source, format: str) -> Iterator[tuple[Sequence[str], int]]:
         return files.line_blocks(self._texts(path, format), files.name_of(path), format == "words")
 
 
-def _all_of(parser: LineParser, blocks: Iterable[tuple[list[str], int]]) -> Iterator[Batch]:
+def _all_of(parser: LineParser, blocks: Iterable[tuple[Sequence[str], int]]) -> Iterator[Batch]:
     yield from itertools.starmap(parser.parse, blocks)
     yield parser.finish()

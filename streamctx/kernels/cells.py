@@ -1,20 +1,36 @@
-"""The cells of delimited lines, found and numbered without a Python object for each."""
+"""The cells of lines, found and numbered without a Python object for each.
+
+`data` is lines that each end in a newline, and then `PADDING` bytes. A span is a cell's start and
+stop in it.
+"""
 
 from __future__ import annotations
 
 import numpy as np
 
-from streamctx.kernels.jit import inline, kernel
+from streamctx.kernels.jit import inline, kernel, prefetch
+from streamctx.kernels.jit.words import PADDING, count_until, word_at
 
 _NEWLINE, _SPACE, _QUOTE = b'\n "'
+_MIXER = 0x2545F4914F6CDD1D
+
+
+@inline
+def first_of(data: np.ndarray, at: int, one: int, other: int, least: int) -> int:
+    """The place of the next byte that is `one`, `other` or under `least`."""
+    while True:
+        n_passed = count_until(data, at, one, other, least)
+        at += n_passed
+        if n_passed < PADDING:
+            return at
 
 
 @kernel
 def find_cells(data: np.ndarray, delimiter: int, slots: np.ndarray, spans: np.ndarray) -> bool:
-    """Note where the wanted cells start and stop, if every line is one plain, full row.
+    """Note the spans of the wanted cells, if every line is one plain, full row.
 
     `slots` has an entry for each column: its place in `spans`, or -1. `spans[slot, row]` is set to
-    a cell's start and stop, inside any quotes. Every line ends in a newline.
+    what lies inside any quotes.
     """
     at = 0
     for row in range(spans.shape[1]):
@@ -30,9 +46,7 @@ def find_cells(data: np.ndarray, delimiter: int, slots: np.ndarray, spans: np.nd
                 at = stop + 1
             else:
                 start = at
-                while data[at] != delimiter and data[at] != _NEWLINE:
-                    at += 1
-                stop = at
+                at = stop = first_of(data, at, delimiter, _NEWLINE, 0)
             if data[at] != (delimiter if column < len(slots) - 1 else _NEWLINE):
                 return False
             if slot >= 0:
@@ -45,61 +59,100 @@ def find_cells(data: np.ndarray, delimiter: int, slots: np.ndarray, spans: np.nd
 @inline
 def _closing_quote(data: np.ndarray, at: int, passes_doubled: bool) -> int:
     """The next quote, or else the line's end."""
-    while data[at] != _NEWLINE:
-        if data[at] == _QUOTE:
-            if not (passes_doubled and data[at + 1] == _QUOTE):
-                break
-            at += 1
-        at += 1
-    return at
+    while True:
+        at = first_of(data, at, _QUOTE, _NEWLINE, 0)
+        if not (passes_doubled and data[at] == _QUOTE and data[at + 1] == _QUOTE):
+            return at
+        at += 2
 
 
 @kernel
-def number_cells(
-    data: np.ndarray, spans: np.ndarray, table: np.ndarray, codes: np.ndarray, out: np.ndarray
-) -> int:
-    """Give equal cells one code, by first arrival, and write each once, as a line of `out`.
-
-    `table` is zeros, a power of two in length, and longer than `spans`. It comes to hold the first
-    row of each value, plus one. Returns the bytes written.
-    """
-    mask = len(table) - 1
-    n_distinct = 0
+def join_cells(data: np.ndarray, spans: np.ndarray, ending: int, out: np.ndarray) -> int:
+    """Write each cell and an `ending` into `out`. Returns the bytes written."""
     n_out = 0
     for row in range(len(spans)):
-        start = spans[row, 0]
-        stop = spans[row, 1]
-        place = _hash(data, start, stop) & mask
-        while table[place] and not _is_same(data, start, stop, spans, table[place] - 1):
-            place = (place + 1) & mask
-        if table[place]:
-            codes[row] = codes[table[place] - 1]
-            continue
-        table[place] = row + 1
-        codes[row] = n_distinct
-        n_distinct += 1
-        for at in range(start, stop):
-            out[n_out] = data[at]
+        for at in range(spans[row, 0], spans[row, 1]):
+            out[np.uint64(n_out)] = data[np.uint64(at)]
             n_out += 1
-        out[n_out] = _NEWLINE
+        out[n_out] = ending
         n_out += 1
     return n_out
 
 
-@inline
-def _hash(data: np.ndarray, start: int, stop: int) -> int:
-    digest = 0
-    for at in range(start, stop):
-        digest = (257 * digest + int(data[at])) & 0x7FFFFFFF
-    return (digest * 0x9E3779B1) >> 24
+@kernel
+def number_cells(
+    data: np.ndarray,
+    spans: np.ndarray,
+    table: np.ndarray,
+    texts: np.ndarray,
+    seed: int,
+    next_code: int,
+    codes: np.ndarray,
+    firsts: np.ndarray,
+) -> int:
+    """Give each cell the code of its text. Returns how many texts are new, or -1 if room ran out.
+
+    Those get the codes from `next_code` on, and their first rows are listed in `firsts`, which is
+    as long as codes are left. `table` is a hash table of places in `texts`, a power of two in
+    length. There a text is a word for its code and length, and then its bytes. `texts[0]` is the
+    last place in use.
+    """
+    mask = len(table) - 1
+    for row in range(len(spans)):
+        codes[row] = _hash(data, spans[row, 0], spans[row, 1], seed) & mask
+        prefetch(table, codes[row])
+    n_new = 0
+    for row in range(len(spans)):
+        if row + 8 < len(spans):
+            prefetch(texts, table[codes[row + 8]])
+        start = spans[row, 0]
+        stop = spans[row, 1]
+        place = codes[row]
+        while table[place] and not _is_same(data, start, stop, texts, table[place]):
+            place = (place + 1) & mask
+        if not table[place]:
+            if n_new == len(firsts) or texts[0] + (stop - start) // 8 + 2 >= len(texts):
+                return -1
+            table[place] = _keep(data, start, stop, texts, next_code + n_new)
+            firsts[n_new] = row
+            n_new += 1
+        codes[row] = texts[table[place]] >> 32
+    return n_new
 
 
 @inline
-def _is_same(data: np.ndarray, start: int, stop: int, spans: np.ndarray, row: int) -> bool:
-    other = spans[row, 0]
-    if spans[row, 1] - other != stop - start:
+def word_within(data: np.ndarray, at: int, stop: int) -> int:
+    """Up to eight bytes."""
+    word = word_at(data, at)
+    return word if stop - at >= 8 else word & ((1 << (8 * (stop - at))) - 1)
+
+
+@inline
+def _hash(data: np.ndarray, start: int, stop: int, seed: int) -> int:
+    digest = np.int64(seed)
+    for at in range(start, stop, 8):
+        digest = (digest ^ word_within(data, at, stop)) * _MIXER
+        digest ^= digest >> 32
+    return int((digest * _MIXER) >> 32)
+
+
+@inline
+def _is_same(data: np.ndarray, start: int, stop: int, texts: np.ndarray, place: int) -> bool:
+    if (texts[place] & 0xFFFFFFFF) != stop - start:
         return False
-    difference = 0
-    for offset in range(stop - start):
-        difference |= data[start + offset] ^ data[other + offset]
-    return difference == 0
+    for at in range(start, stop, 8):
+        place += 1
+        if texts[place] != word_within(data, at, stop):
+            return False
+    return True
+
+
+@inline
+def _keep(data: np.ndarray, start: int, stop: int, texts: np.ndarray, code: int) -> int:
+    place = texts[0] + 1
+    texts[place] = (code << 32) | (stop - start)
+    texts[0] = place
+    for at in range(start, stop, 8):
+        texts[0] += 1
+        texts[texts[0]] = word_within(data, at, stop)
+    return place

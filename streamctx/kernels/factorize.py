@@ -7,6 +7,13 @@ import numpy as np
 from streamctx.kernels.jit import kernel
 
 
+def distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The `firsts` and `picks` of `factorize`."""
+    picks, firsts = np.empty((2, len(values)), np.int32)
+    table = np.zeros(2 << len(values).bit_length(), np.int32)
+    return firsts[: factorize(values, table, picks, firsts)], picks
+
+
 @kernel
 def factorize(values: np.ndarray, table: np.ndarray, picks: np.ndarray, firsts: np.ndarray) -> int:
     """Make `values[firsts[picks]]` equal `values`, with `firsts` rising. Returns its length.

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamctx import settings
+from streamctx.coded import END_CODE, Coded
 from streamctx.events import Batch
 from streamctx.symbols import END, Symbol, checked
 from streamctx.times import seconds_of_each
@@ -43,19 +44,30 @@ class Lifetimes:
         """The events, with END after each end symbol. An END has no time."""
         times = None if batch.times is None else seconds_of_each(batch.times)
         origins = np.arange(len(batch))
-        if self.ends.keys().isdisjoint(batch.symbols if self.ends else ()):
+        if not self.ends or not (is_end := self._are_ends(batch.symbols)).any():
             return Run(batch.symbols, batch.keys, times, origins)
-        is_end = np.fromiter(map(self.ends.__contains__, batch.symbols), bool, len(batch))
         origins = origins.repeat(is_end + 1)
         places = np.flatnonzero(is_end) + np.arange(1, is_end.sum() + 1)
-        symbols = _objects(batch.symbols)[origins]
-        symbols[places] = _objects([END])
-        keys = None if batch.keys is None else _objects(batch.keys)[origins].tolist()
+        symbols = _taken(batch.symbols, origins, places)
+        keys = None if batch.keys is None else _taken(batch.keys, origins, places[:0])
         if times is not None:
             times = times[origins]
             times[places] = math.nan
-        return Run(symbols.tolist(), keys, times, origins)
+        return Run(symbols, keys, times, origins)
+
+    def _are_ends(self, symbols: Sequence[Symbol]) -> np.ndarray:
+        if isinstance(symbols, Coded):
+            values, picks = symbols.compacted()
+            return self._are_ends(values).take(picks)
+        return np.fromiter(map(self.ends.__contains__, symbols), bool, len(symbols))
 
 
-def _objects(items: Sequence[Any]) -> np.ndarray:
-    return np.fromiter(items, object, len(items))
+def _taken(items: Sequence[Any], origins: np.ndarray, ends: np.ndarray) -> Sequence[Any]:
+    """The items at `origins`, but END at the places `ends`."""
+    if isinstance(items, Coded):
+        taken = items[origins]
+        taken.codes[ends] = END_CODE
+        return taken
+    objects = np.fromiter(items, object, len(items))[origins]
+    objects[ends] = np.fromiter([END], object)
+    return objects.tolist()

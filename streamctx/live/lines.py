@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
-import copy
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from streamctx.events import MAX_LINE, Batch, LineParser, Problem, Recipe, line_parser, recipe_for
+from streamctx.events import (
+    MAX_LINE,
+    Batch,
+    LineParser,
+    Problem,
+    Recipe,
+    TableParser,
+    line_parser,
+    recipe_for,
+)
 from streamctx.events.files import BLOCK
+from streamctx.events.formats.spans import Interner
 from streamctx.events.recipe import format_by_name
+from streamctx.events.unsplit import count_lines
 
 
 class ParsedSource:
@@ -33,6 +43,7 @@ class ParsedSource:
             has_numbers = options.get("quantize") or options.get("cuts")
             options = options | {"format": "lines" if has_numbers else "log"}
         self.recipe: Recipe = recipe_for(titles, **options)
+        self._interner = Interner()  # one for all files, however many they are
         self.parser(self.title)  # it may refuse the format
         if not "a\n".encode(self.recipe.encoding).endswith(b"a\n"):
             raise ValueError(
@@ -42,6 +53,8 @@ class ParsedSource:
 
     def parser(self, title: str, state: Mapping[str, Any] | None = None) -> LineParser:
         parser = line_parser(replace(self.recipe, order_by=None), title)
+        if isinstance(parser, TableParser):
+            parser.interner = self._interner
         if state:
             parser.restore(state)
         return parser
@@ -93,7 +106,7 @@ class Lines:
         whole = data[first_end:end] if self._is_too_long else self.held + data[:end]
         self.held = data[end:]
         first = self.n_lines + 1
-        self.n_lines += whole.count(b"\n")
+        self.n_lines += count_lines(whole)
         batch = self._parser.parse_bytes(whole, first)
         if self._is_too_long:
             reason = f"is longer than the limit of {MAX_LINE:,} bytes."
@@ -112,7 +125,8 @@ class Lines:
         if not self._may_doubt:
             return None
         try:
-            copy.deepcopy(self._parser).finish()  # it raises if a column is missing
+            twin = self._source.parser(self._title, self._parser.state())
+            twin.finish()  # it raises if a column is missing
             if b"\r" not in self.held.rstrip():
                 return None
             message = f"{self._title} ends lines with CR alone. Pipe it through: tr '\\r' '\\n'"

@@ -6,12 +6,18 @@ import contextlib
 import csv
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from streamctx.coded import occurring
 from streamctx.events.files import MAX_LINE
-from streamctx.events.formats.cells import Cells, Coded, listing, place_of, plain_columns
-from streamctx.events.formats.values import Faults, quoted
+from streamctx.events.formats.cells import Cells, listing, place_of
+from streamctx.events.formats.spans import Coder, Spans
+from streamctx.events.formats.values import Faults, quoted, trimmed
 from streamctx.events.recipe import folded
+from streamctx.events.unsplit import data_of
+from streamctx.kernels.cells import find_cells
 
 MAX_TITLE_LINES = 50  # above the header
 MAX_ROW_LINES = 1000  # in one row with quoted line breaks
@@ -44,33 +50,40 @@ class Delimited:
     last_label: str = ""  # the last row's first cell
     may_restart: bool = False  # another file begins, with or without a header of its own
 
-    def cells(self, lines: list[str], first: int, final: bool = False) -> Cells:
+    def cells(self, lines: Sequence[str], first: int, code: Coder, final: bool = False) -> Cells:
         self.next_line = first + len(lines)
         first -= len(self.held)
-        lines = self.held + lines
+        lines = [*self.held, *lines] if self.held else lines
         self.held = []
         if not self.header or (self.may_restart and any(lines)):
-            skipped = self._find_header(lines, final)
+            skipped = self._find_header(list(lines), final)
             lines = lines[skipped:]
             first += skipped
         if not (self.header and lines):
-            self.held = lines
+            self.held = list(lines)
             return Cells([], [], {})
         places = [place_of(name, self.header, self.name) or 0 for name in self.wanted]
-        if columns := self._plain_columns(lines, places):
+        if columns := self._plain_columns(lines, places, code):
             cells = Cells(columns, range(first, first + len(lines)), {}, lines)
         else:
-            cells = self._careful_cells(lines, first, final, places)
+            cells = self._careful_cells(list(lines), first, final, places)
         if cells.texts and places[0] != 0:
             self.last_label = cells.texts[-1].partition(self.delimiter)[0].strip('"')[:20]
         return cells
 
-    def _plain_columns(self, lines: list[str], places: list[int]) -> list[Coded] | None:
+    def _plain_columns(self, lines: Sequence[str], places: list[int], code: Coder) -> Any:
         """The usual case at full speed. A blank row or a repeated header would show in a column."""
-        columns = plain_columns(lines, self.delimiter, len(self.header), places)
+        distinct = sorted(set(places))
+        slots = np.full(len(self.header), -1)
+        slots[distinct] = range(len(distinct))
+        spans = np.empty((len(distinct), len(lines), 2), np.int64)
+        data = data_of(lines)
+        if data is None or not find_cells(data, ord(self.delimiter), slots, spans):
+            return None
+        columns = code([Spans(data, spans[slots[place]], False) for place in places])
         for place, column in zip(places, columns or ()):
-            values = set(map(str.strip, column.values))
-            if values.isdisjoint(["", self.header[place].strip()]):
+            signs = {None, trimmed(self.header[place])}
+            if not isinstance(column, Spans) and signs.isdisjoint(occurring(column)):
                 return columns
         return None
 

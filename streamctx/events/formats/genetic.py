@@ -51,7 +51,7 @@ def fasta_stretches(texts: Iterable[tuple[str, int]], name: str) -> Iterator[Str
             line += letters.count("\n")
 
 
-def fastq_stretches(blocks: Iterable[tuple[list[str], int]], name: str) -> Iterator[Stretch]:
+def fastq_stretches(blocks: Iterable[tuple[Iterable[str], int]], name: str) -> Iterator[Stretch]:
     """A record is four lines: "@" and a name, the letters, "+", and as many qualities."""
     lines = (pair for block, first in blocks for pair in enumerate(map(str.strip, block), first))
     for number, title in lines:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -53,7 +53,8 @@ class LogParser(LineParser):
         self._previous = ""  # the start of the last line that was not blank
         self._in_trace = False
 
-    def parse(self, lines: list[str], first: int = 1) -> Batch:
+    def parse(self, lines: Sequence[str], first: int = 1) -> Batch:
+        lines = list(lines)
         data = as_lines(lines)
         times = np.empty(len(lines))
         # A date without a year is taken to lie in the last twelve months, at first.

@@ -6,9 +6,12 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
+from streamctx.coded import Coded, Pool
 from streamctx.events import files
-from streamctx.events.formats.cells import Cells, Coded, listing, place_of
-from streamctx.events.formats.values import as_exported, quoted
+from streamctx.events.formats.cells import Cells, listing, place_of
+from streamctx.events.formats.values import Faults, as_exported, as_symbols, quoted
 from streamctx.events.recipe import Recipe, Source
 
 ROWS = 1 << 15  # at a time
@@ -69,4 +72,12 @@ def _column(arrow: Any, column: Any, is_time: bool) -> Any:
     cells = values.to_numpy(zero_copy_only=False).tolist()
     if not (kinds.is_string(values.type) or kinds.is_large_string(values.type)):
         cells = list(map(as_exported, cells))
-    return Coded(cells, coded.indices.to_numpy())
+    picks = coded.indices.to_numpy().astype(np.int64)
+    faults: Faults = {}
+    symbols = as_symbols(cells, faults)
+    if faults or is_time:
+        return [cells[pick] for pick in picks.tolist()]
+    pool = Pool(len(symbols) + 1)
+    picks += pool.size
+    pool.extend(symbols)
+    return Coded(pool, picks)

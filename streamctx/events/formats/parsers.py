@@ -11,6 +11,7 @@ from streamctx.events.batch import Batch, Problem
 from streamctx.events.files import tidy
 from streamctx.events.formats.values import Faults, Numbers, as_symbols
 from streamctx.events.recipe import Recipe
+from streamctx.events.unsplit import Unsplit
 from streamctx.symbols import END
 
 
@@ -26,9 +27,10 @@ class LineParser:
         self.recipe, self.name = recipe, name
         self._numbers = Numbers(recipe.decimal)
 
-    def parse(self, lines: list[str], first: int = 1) -> Batch:
+    def parse(self, lines: Sequence[str], first: int = 1) -> Batch:
         """The events of some lines without their line ends, the first being number `first`."""
         rows: list[list[str]]
+        lines = list(lines)
         if self.recipe.format == "lines":
             rows = [[line] if line.strip() else [] for line in lines]
         else:
@@ -55,9 +57,12 @@ class LineParser:
         """The same for whole lines as they were written. One that cannot be decoded is bad."""
         encoding, bad = self.recipe.encoding, []
         data = data.removesuffix(b"\n")
+        lines: Sequence[str]
         try:
             text = tidy(data.decode(encoding, self.errors))
-            lines = (text.replace("\r\n", "\n") if "\r" in text else text).split("\n")
+            lines = Unsplit(
+                (text.replace("\r\n", "\n") if "\r" in text else text).removesuffix("\r")
+            )
         except UnicodeError:
             lines = []
             for number, line in enumerate(data.split(b"\n"), first):
@@ -66,7 +71,6 @@ class LineParser:
                 except UnicodeError:
                     lines.append("")
                     bad.append(self.problem(number, f"is not {encoding} text. See --encoding."))
-        lines[-1] = lines[-1].removesuffix("\r")
         batch = self.parse(lines, first)
         batch.problems = sorted(batch.problems + bad)
         return batch

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-import functools
+import itertools
 import json
-import operator
 import re
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from streamctx.events.formats.cells import Cells, listing
+from streamctx.events.formats.spans import Coder, Spans
 from streamctx.events.formats.values import quoted
 from streamctx.events.recipe import folded
+from streamctx.events.unsplit import Unsplit, data_of
+from streamctx.kernels.json_lines import find_fields
 
 _decode = msgspec.json.Decoder(dict).decode
+_UNDECODED = msgspec.MsgspecError, RecursionError, UnicodeError
 _PAIR = re.compile(r'(?<!\S)([^\s="]+)=(?:"((?:[^"\\]|\\.)*)"|(\S*))')
 _ESCAPED = re.compile(r'\\(["\\])')
 
@@ -46,35 +50,45 @@ def _pairs(line: str) -> dict[str, str]:
 
 
 def json_cells(
-    lines: list[str], first: int, wanted: Sequence[str], optional: Container[str] = ()
+    lines: Sequence[str], first: int, wanted: Sequence[str], optional: Container[str], code: Coder
 ) -> Cells:
-    if wanted and (columns := _plain_columns(lines, wanted)):
+    data = data_of(lines) if wanted else None
+    found = None if data is None else _plain_fields(data, len(lines), wanted)
+    if found and (columns := code(found)):
         return Cells(columns, range(first, first + len(lines)), {}, lines)
+    lines = list(lines)
     try:
         cells = record_cells(
             list(map(_decode, lines)), range(first, first + len(lines)), wanted, optional
         )
-    except (msgspec.MsgspecError, RecursionError):
+    except _UNDECODED:
         cells = _careful_cells(lines, first, wanted, optional)
     return _with_texts(cells, lines, first)
 
 
-def _plain_columns(lines: list[str], wanted: Sequence[str]) -> list[list[Any]] | None:
-    """The usual case at full speed: each line has every name as it stands, and no more is built."""
-    names = tuple(dict.fromkeys(wanted))
-    try:
-        rows = list(map(_decoder(names), lines))
-    except (ValueError, msgspec.MsgspecError, RecursionError):
+def _plain_fields(data: np.ndarray, n_lines: int, wanted: Sequence[str]) -> list[Spans] | None:
+    """The usual case at full speed: each line is strict JSON, and has every name or path."""
+    names = list(dict.fromkeys([*wanted, *(name.partition(".")[0] for name in wanted)]))
+    spelled = Unsplit("\n".join(json.dumps(name, ensure_ascii=False) for name in names)).data
+    stops = np.flatnonzero(spelled == ord("\n"))
+    places = np.array([(last + 1, stop) for last, stop in itertools.pairwise([-1, *stops])])
+    spans = np.zeros((len(names), n_lines, 2), np.int64)
+    if not find_fields(data, spelled, places, spans):
         return None
-    return [list(map(operator.attrgetter(f"f{names.index(name)}"), rows)) for name in wanted]
-
-
-@functools.lru_cache(16)
-def _decoder(names: tuple[str, ...]) -> Callable[[str], Any]:
-    """It gives objects whose attributes f0, f1 and so on are those fields."""
-    renamed = {f"f{place}": name for place, name in enumerate(names)}
-    row = msgspec.defstruct("Row", list(renamed), rename=renamed, gc=False)
-    return msgspec.json.Decoder(row).decode
+    fields = {name: Spans(data, each, True) for name, each in zip(names, spans)}
+    counts = {name: np.count_nonzero(each[:, 0]) for name, each in zip(names, spans)}
+    columns = []
+    for name in wanted:
+        outer, _, inner = name.partition(".")
+        if counts[name] == n_lines:
+            columns.append(fields[name])
+        elif not inner or counts[name] or counts[outer] < n_lines:
+            return None
+        elif within := _plain_fields(fields[outer].as_data(), n_lines, [inner]):
+            columns += within
+        else:
+            return None
+    return columns
 
 
 def _with_texts(cells: Cells, lines: list[str], first: int) -> Cells:
@@ -100,7 +114,7 @@ def _careful_cells(
 def _record(line: str) -> dict[str, Any]:
     try:
         return _decode(line)
-    except (msgspec.MsgspecError, RecursionError):
+    except _UNDECODED:
         pass
     try:
         record = json.loads(line)  # Python's own logs may hold NaN, which strict JSON forbids

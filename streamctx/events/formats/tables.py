@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from streamctx.coded import Coded, occurring
 from streamctx.events.batch import Batch, Problem
 from streamctx.events.formats import records
 from streamctx.events.formats.cells import Cells, converted
 from streamctx.events.formats.delimited import Delimited
 from streamctx.events.formats.fields import Field
 from streamctx.events.formats.parsers import LineParser
+from streamctx.events.formats.spans import Interner, Spans
 from streamctx.events.formats.times import Times
 from streamctx.events.formats.values import Faults, as_symbols, quoted
 from streamctx.events.recipe import Recipe, folded
+from streamctx.events.unsplit import Unsplit
 from streamctx.kernels.templates import templates_in
 from streamctx.kernels.text import as_lines
 
@@ -34,6 +37,7 @@ class TableParser(LineParser):
         self._fields = [Field(spelling, self._numbers) for spelling in recipe.fields]
         self._optional = {field.name for field in self._fields} - {*recipe.symbol, *recipe.by}
         self._said: set[str] = set()
+        self.interner = Interner()
         self.times = Times(recipe.decimal, dates=recipe.dates)
         self.order = Times(recipe.decimal, dates=recipe.dates, for_sorting=True)
 
@@ -42,14 +46,23 @@ class TableParser(LineParser):
         self.times = earlier.times
         self.order = earlier.order
 
-    def parse(self, lines: list[str], first: int = 1) -> Batch:
+    def parse(self, lines: Sequence[str], first: int = 1) -> Batch:
+        """The columns of `Unsplit` lines may be `Coded` or arrays. Otherwise they are lists."""
         if self._format == "table" and (start := next(filter(str.strip, lines), "")):
             self._format = records.format_of(start) or "csv"
         if self._format == "csv":
-            return self.events(self._csv.cells(lines, first))
-        if self._format == "logfmt":
-            return self.events(records.logfmt_cells(lines, first, self._wanted, self._optional))
-        return self.events(records.json_cells(lines, first, self._wanted, self._optional))
+            cells = self._csv.cells(lines, first, self._coded)
+        elif self._format == "logfmt":
+            cells = records.logfmt_cells(list(lines), first, self._wanted, self._optional)
+        else:
+            cells = records.json_cells(lines, first, self._wanted, self._optional, self._coded)
+        batch = self.events(cells)
+        return batch if isinstance(lines, Unsplit) else batch.listed()
+
+    def _coded(self, columns: list[Spans]) -> list[Any] | None:
+        """All but the times, which seldom come twice."""
+        n_times = bool(self.recipe.time) + bool(self.recipe.order_by)
+        return self.interner.columns(columns, len(columns) - n_times)
 
     def parse_records(self, rows: Sequence[Mapping[str, Any]], ids: Sequence[Any]) -> Batch:
         """The events of records that are already split into fields. `ids` are their positions."""
@@ -57,7 +70,9 @@ class TableParser(LineParser):
         return self.placed(self.events(cells), ids)
 
     def finish(self) -> Batch:
-        return self.events(self._csv.cells([], self._csv.next_line, final=True))
+        return self.events(
+            self._csv.cells([], self._csv.next_line, self._coded, final=True)
+        ).listed()
 
     def next_file(self) -> None:
         self._csv.may_restart = True
@@ -84,18 +99,23 @@ class TableParser(LineParser):
         faults: Faults = {}
         columns = iter(cells.columns if cells.lines else [[] for _ in recipe.columns])
 
-        def take(convert: Any) -> list[Any]:
-            return converted(next(columns), convert, faults)
+        def take(convert: Any, are_fit: Callable[[Coded], bool] = lambda column: False) -> Any:
+            column = next(columns)
+            if isinstance(column, Coded) and are_fit(column):
+                return column
+            return converted(column, convert, faults)
 
-        symbols = _joined([take(self._table_symbols) for _ in recipe.symbol])
-        batch = Batch(symbols, lines=cells.lines, texts=cells.texts)
+        are_as_written = not recipe.templates and recipe.quantize is None
+        symbols = [take(self._table_symbols, lambda _: are_as_written) for _ in recipe.symbol]
+        batch = Batch(_joined(symbols), lines=cells.lines, texts=cells.texts)
         if recipe.by:
-            batch.keys = _joined([take(functools.partial(_keys, name)) for name in recipe.by])
+            keys = [take(functools.partial(_keys, name), _has_no_gap) for name in recipe.by]
+            batch.keys = _joined(keys)
         if recipe.fields:
             batch.fields = {field.name: take(field.column) for field in self._fields}
         if recipe.time:
             times = take(self.times.column)
-            is_timed = not times or any(time is not None for time in times)
+            is_timed = not len(times) or any(time is not None for time in times)
             batch.times = times if is_timed else None
         if recipe.order_by:
             batch.order = take(self.order.column)
@@ -125,7 +145,11 @@ def _keys(name: str, cells: list[Any], faults: Faults) -> list[Any]:
     return keys
 
 
-def _joined(columns: list[list[Any]]) -> list[Any]:
+def _has_no_gap(column: Coded) -> bool:
+    return not column.pool.has_gaps or None not in occurring(column)
+
+
+def _joined(columns: list[Sequence[Any]]) -> Sequence[Any]:
     """Several columns make tuples. An empty part is "", and a tuple of nothing else is a gap."""
     if len(columns) == 1:
         return columns[0]

@@ -6,8 +6,10 @@ import contextlib
 import math
 from typing import Any
 
+import msgspec
 import numpy as np
 
+from streamctx.events.formats.spans import Spans
 from streamctx.events.formats.values import Faults, Numbers, as_symbols, quoted
 from streamctx.kernels import stamps
 from streamctx.kernels.text import as_lines
@@ -17,6 +19,9 @@ _DATES = "a date without a time zone", "a date with a time zone"
 _ORDERS = {"dmy": stamps.DAY_FIRST, "mdy": stamps.MONTH_FIRST}
 _BILLION = 10**9
 _EMPTY = "has an empty cell where its time should be."
+
+_decode_floats = msgspec.json.Decoder(list[float]).decode
+_decode_ints = msgspec.json.Decoder(list[int]).decode
 
 
 class Times:
@@ -44,19 +49,22 @@ class Times:
         """The constructor's arguments."""
         return [self._numbers.decimal, self._kind, self._dates]
 
-    def column(self, cells: Any, faults: Faults) -> list[Any]:
+    def column(self, cells: Any, faults: Faults) -> Any:
+        """A list, or an array where the cells are `Spans` and none needs care."""
         if isinstance(cells, np.ndarray):
             return self._typed(cells, faults)
+        if isinstance(cells, Spans):
+            if not self._for_sorting and (plain := self._plain_seconds(cells)) is not None:
+                return plain
+            cells = cells.values()
         if self._kind == _NUMBER and (numbers := self._plain_numbers(cells)):
             return numbers
         cells = as_symbols(cells, faults)
         texts = [cell if type(cell) is str else "" for cell in cells]
         flags, seconds, nanos = self._read(texts, faults).T
         times = self._from_parts(seconds, nanos)
-        if self._kind in _DATES and flags.all():
-            is_zoned = (flags & stamps.ZONED) > 0
-            if (is_zoned == _DATES.index(self._kind)).all():
-                return times
+        if self._are_of_its_kind(flags):
+            return times
         is_first = self._kind is None
         if self._kind in (None, _NUMBER):
             self._numbers.settle([cell for cell, flag in zip(cells, flags) if not flag])
@@ -71,6 +79,31 @@ class Times:
                 "spreadsheet's numbers for days. If they are, format that column as dates."
             )
         return times
+
+    def _are_of_its_kind(self, flags: np.ndarray) -> bool:
+        if self._kind not in _DATES or not flags.all():
+            return False
+        return bool((((flags & stamps.ZONED) > 0) == _DATES.index(self._kind)).all())
+
+    def _is_order_clear(self, flags: np.ndarray) -> bool:
+        return bool(self._dates or (flags.all() and not (flags & stamps.EITHER_WAY).any()))
+
+    def _plain_seconds(self, cells: Spans) -> np.ndarray | None:
+        """The usual case at full speed: each time is like those before it."""
+        n_cells = len(cells.spans)
+        if self._kind in _DATES:
+            flags, seconds, nanos = _dates_in(cells.unquoted().joined(), n_cells, self._dates).T
+            if self._are_of_its_kind(flags) and self._is_order_clear(flags):
+                return seconds + nanos / _BILLION
+        elif self._kind == _NUMBER:
+            decode = (
+                _decode_floats if cells.is_json or self._numbers.decimal == "." else _decode_ints
+            )
+            with contextlib.suppress(msgspec.MsgspecError, OverflowError):
+                numbers = decode(cells.as_json_list())
+                times = np.fromiter(numbers, float, len(numbers))
+                return times if len(times) == n_cells and abs(times).max() < 2**53 else None
+        return None
 
     def _from_parts(self, seconds: np.ndarray, nanos: np.ndarray) -> list[Any]:
         if self._for_sorting:
@@ -101,19 +134,13 @@ class Times:
         return None
 
     def _read(self, texts: list[str], faults: Faults) -> np.ndarray:
-        """A row of flags, seconds and nanoseconds for each text."""
+        """`_dates_in` the texts, in the order that they or earlier ones show."""
         data = as_lines(texts)
-
-        def read_as(dates: str) -> np.ndarray:
-            found = np.empty((len(texts), 3), np.int64)
-            stamps.read_cells(data, _ORDERS[dates], found)
-            return found
-
-        found = read_as(self._dates or "dmy")
+        found = _dates_in(data, len(texts), self._dates)
         flags = found[:, 0]
-        if self._dates or (flags.all() and not (flags & stamps.EITHER_WAY).any()):
+        if self._is_order_clear(flags):
             return found
-        other = read_as("mdy")
+        other = _dates_in(data, len(texts), "mdy")
         is_month_first = (other[:, 0] > 0) & (flags == 0)
         is_day_first = (other[:, 0] == 0) & (flags > 0) & (flags & stamps.SHORT_YEAR == 0)
         if len(telling := np.flatnonzero(is_month_first | is_day_first)):
@@ -150,6 +177,13 @@ class Times:
             f"has {quoted(cell)}, which is neither a clear number (see --decimal) "
             f"nor a date such as 2024-01-31 09:30{order}."
         )
+
+
+def _dates_in(data: np.ndarray, n_lines: int, order: str | None) -> np.ndarray:
+    """A row of flags, seconds and nanoseconds for each line."""
+    found = np.empty((n_lines, 3), np.int64)
+    stamps.read_cells(data, _ORDERS[order or "dmy"], found)
+    return found
 
 
 def _may_be_serial(time: float | None) -> bool:

@@ -1,0 +1,71 @@
+"""A column that holds each distinct value once, so that Python need not touch every event."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from streamctx.kernels.factorize import distinct
+from streamctx.symbols import END, Symbol
+
+END_CODE = 0
+
+
+class Pool:
+    """Values by code, for any number of columns. Each is a gap, END, or a valid symbol and key.
+
+    A code keeps its value for good, so what is found out about it holds for later columns. Two
+    codes may have equal values.
+    """
+
+    def __init__(self, capacity: int) -> None:
+        self.values = np.empty(capacity, object)
+        self.values[END_CODE] = END
+        self.size = END_CODE + 1
+        self.has_gaps = False
+        self.token = object()  # tells pools apart without keeping them alive
+
+    def extend(self, values: list[Symbol]) -> None:
+        self.values[self.size : self.size + len(values)] = values
+        self.size += len(values)
+        self.has_gaps = self.has_gaps or (not all(values) and None in values)
+
+
+class Coded(Sequence[Symbol]):
+    """Reads like the list of the codes' values, and is pickled as that list."""
+
+    def __init__(self, pool: Pool, codes: np.ndarray) -> None:
+        self.pool = pool
+        self.codes = codes
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, index: Any) -> Any:
+        """A slice or an array of places gives another `Coded`."""
+        codes = self.codes[index]
+        return Coded(self.pool, codes) if codes.ndim else self.pool.values[codes]
+
+    def __iter__(self) -> Iterator[Symbol]:
+        return iter(self.tolist())
+
+    def __eq__(self, other: object) -> bool:
+        return self.tolist() == other
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (self.tolist(),)
+
+    def tolist(self) -> list[Symbol]:
+        return self.pool.values.take(self.codes).tolist()
+
+    def compacted(self) -> tuple[list[Symbol], np.ndarray]:
+        """The values of the codes that occur, by arrival, and each item's place among them."""
+        firsts, picks = distinct(self.codes)
+        return self[firsts].tolist(), picks
+
+
+def occurring(items: Sequence[Symbol]) -> Sequence[Symbol]:
+    """The items in order of arrival, with as few repeats as is cheap."""
+    return items.compacted()[0] if isinstance(items, Coded) else items
