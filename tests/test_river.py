@@ -91,6 +91,52 @@ def test_history_in_front_changes_no_prediction(make):
         piped.learn_one(x, y)
 
 
+@pytest.mark.parametrize("make", [sc.Predictor, sc.ContextTree, lambda **s: sc.MarkovChain(3, **s)])
+def test_kept_places_change_nothing_even_through_sweeps(make):
+    rng = random.Random(0)
+    lean = sc.History(by="case") | make(max_size=0.1)
+    plain = compose.Pipeline(*lean.clone().steps.values())
+    history, slow = lean.clone().steps.values()
+    for index in range(3000):
+        x = {"case": rng.randrange(5) if index % 600 < 400 else 0}
+        y = rng.choices([*"abc", f"{index:200}", None, sc.END], [50, 30, 20, 8, 1, 1])[0]
+        asked = {"context": list(context(history, **x))}
+        slow._engine.spare.expire()
+        assert lean.predict_proba_one(x) == plain.predict_proba_one(x)
+        assert lean.predict_proba_one(x) == slow.predict_proba_one(asked)
+        slow._engine.spare.expire()
+        for each, sample in (lean, x), (plain, x), (history, x), (slow, asked):
+            each.learn_one(sample, y)
+        if index % 700 == 0:
+            lean = pickle.loads(pickle.dumps(lean))
+        if index % 50 == 0:
+            lean[0].learn_one(x, "a"), plain[0].learn_one(x, "a"), history.learn_one(x, "a")
+    assert slow.sizes["evicted_symbols"] and lean[1].to_bytes() == slow.to_bytes()
+
+
+def test_history_and_a_model_make_an_ordinary_pipeline():
+    piped = sc.History() | sc.Predictor()
+    assert repr(piped) == repr(compose.Pipeline(sc.History(), sc.Predictor()))
+    longer = (lambda x: {"case": x["user"]}) | (sc.History(by="case") | sc.Predictor())
+    for y in "abababa":
+        longer.learn_one({"user": 1}, y)
+    assert longer.predict_one({"user": 1}) == "b" and len(longer.clone()) == 3
+
+
+def test_answers_that_are_held_never_change():
+    model, held, copies = sc.Predictor(alphabet="abc"), [], []
+    for index, y in enumerate("abcabcaab" * 5):
+        answer = model.predict_proba_one({})
+        if index % 4 == 0:
+            held.append(answer if index % 8 else list(answer.values()))
+            copies.append(repr(held[-1]))
+        else:
+            answer["z"] = answer.pop("a")
+        model.learn_one({}, y)
+    assert list(map(repr, held)) == copies
+    assert model.predict_proba_one({}) == pytest.approx(dict(model.top(3)))
+
+
 @every_model
 def test_wrapped_models_stay_near_the_bare_one(make):
     losses = with_river.wrapped_losses(make, n=2000)

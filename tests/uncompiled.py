@@ -51,6 +51,14 @@ def test_a_fractal_machine():
         assert model.score("abcabc", context="abc").mean() < 0.5
 
 
+def test_river_behind_history():
+    bare, piped = sc.MarkovChain(2, by="case"), sc.History(by="case") | sc.MarkovChain(2)
+    for index, y in enumerate("abcab" * 8):
+        x = {"case": index % 2}
+        assert piped.predict_proba_one(x) == approx(bare.predict_proba_one(x))
+        bare.learn_one(x, y), piped.learn_one(x, y)
+
+
 def test_the_detector():
     detector = sc.SurpriseDetector(sc.MarkovChain(), alarm_rate=0.05, warm_up=50)
     symbols = [*"abc" * 70, "a", "c"]

@@ -11,15 +11,6 @@ from streamctx.symbols import END, Symbol
 _INSERTION_SORTED = 64  # beyond this k, `top` sorts the whole distribution
 
 
-def distribution(engine: Engine, slot: int) -> dict[Symbol, float]:
-    known, blank = engine.alphabet.blank
-    chances = blank.copy()
-    if engine.queries.fill_dict.call(engine.address, slot, id(chances), id(known), len(known)):
-        return chances
-    engine.alphabet.renew_blank()
-    return distribution(engine, slot)
-
-
 def novelty(engine: Engine, slot: int) -> float:
     return engine.queries.weigh.call(engine.address, slot)
 
@@ -49,15 +40,19 @@ def set_excluded(engine: Engine, exclude: Sequence[Symbol]) -> int:
 def top(
     engine: Engine, slot: int, k: int, among: Iterable[Symbol] | None, exclude: Any
 ) -> list[tuple[Symbol, float]]:
-    exclude = exclusions(engine, exclude)
+    exclude = () if exclude is None else exclusions(engine, exclude)
     symbols = engine.alphabet.symbols
     if among is None and k <= _INSERTION_SORTED:
         n_excluded = set_excluded(engine, exclude) if exclude else 0
         k = engine.queries.top.call(engine.address, slot, k, n_excluded)
-        best = map(symbols.__getitem__, engine.store.choices[:k].tolist())
-        return list(zip(best, engine.store.chances[:k].tolist()))
+        codes = engine.store.choices.data
+        likeliest = engine.store.chances.data
+        best = []
+        for place in range(k):
+            best.append((symbols[codes[place]], likeliest[place]))
+        return best
     if among is None:
-        chances = distribution(engine, slot)
+        chances = engine.distributions.at(slot)
     else:
         codes = sorted(code for code in set(map(engine.alphabet.code, among)) if code > 0)
         engine.queries.weigh.call(engine.address, slot)

@@ -15,6 +15,7 @@ import numpy as np
 
 from streamctx import settings
 from streamctx.engine.alphabet import Alphabet
+from streamctx.engine.distributions import Distributions
 from streamctx.engine.rule import Rule
 from streamctx.engine.streams import Streams
 from streamctx.kernels import streams as stream_kernels
@@ -79,12 +80,14 @@ class Budget:
         self,
         store: State,
         alphabet: Alphabet,
+        distributions: Distributions,
         streams: Streams,
         rule: Rule,
         half_life: float | None,
     ) -> None:
         self._store = store
         self._alphabet = alphabet
+        self._distributions = distributions
         self._streams = streams
         self._rule = rule
         self._period = min(math.ceil(HALF_LIVES * (half_life or NEVER)), NEVER)
@@ -335,6 +338,7 @@ class Budget:
             store.clock += 1
             store.retired_at = store.clock
             self._alphabet.retire(codes)
+            self._distributions.forget()
             self.evicted["symbols"] += len(codes)
         is_done = self._sweep.cursor == store.n_codes
         self._enter(Phase.IDLE if is_done else Phase.RETIRE, self._sweep.cursor)

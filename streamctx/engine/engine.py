@@ -13,14 +13,16 @@ import numpy as np
 from streamctx import interrupts, sequences
 from streamctx.engine.alphabet import Alphabet
 from streamctx.engine.budget import Budget
+from streamctx.engine.distributions import Distributions
 from streamctx.engine.fields import tables
 from streamctx.engine.fields.stage import Field, Stage
 from streamctx.engine.rule import Rule
+from streamctx.engine.spare import Spare
 from streamctx.engine.streams import Keys, Streams
 from streamctx.interrupts import uninterrupted
-from streamctx.kernels import queries, step
+from streamctx.kernels import calls, queries, step
 from streamctx.kernels.codes import END_CODE, GAP, UNKNOWN
-from streamctx.kernels.core import SPARE
+from streamctx.kernels.core import FRESH, SPARE
 from streamctx.kernels.fields import queries as fields_queries
 from streamctx.kernels.fields import step as fields_step
 from streamctx.kernels.fields.layout import MAX_FIELDS
@@ -111,17 +113,20 @@ class Engine:
         store.allot("context", store.memory)
         self.alphabet = Alphabet(store, closed, rule.code_columns)
         self.streams = Streams(store)
-        self.budget = Budget(store, self.alphabet, self.streams, rule, half_life)
+        self.distributions = Distributions(self.address, self.alphabet)
+        self.budget = Budget(
+            store, self.alphabet, self.distributions, self.streams, rule, half_life
+        )
         self._fixed_bytes += rule.prepare(int(max_size * MIB), half_life)
         self._check_room(0, "settings")
         store.budget = int(max_size * MIB) - self._fixed_bytes
         self.chunk_size = max(64, min(16384, store.budget // 2048, 2**21 // store.memory))
         self._stride = self.chunk_size  # less while chunks are being cut short
-        self._spare: tuple[int, tuple[Symbol, ...]] | None = None  # a clock, and SPARE's context
+        self.spare = Spare(store, self.alphabet.codes.first)
         self._regrow = 0  # its address, once it has been needed
         for name, entry in rule.entries.items():
             setattr(store, name, entry.address)
-        self._step_entry = step.step
+        self._step_address = step.step.address
         self._step = step.step.call
         self._codes = self.alphabet.codes.first
         self._slots = self.streams.slots.first
@@ -186,9 +191,10 @@ class Engine:
                 parts = self.store, self.alphabet, self.streams
                 self.fields = Stage(*parts, entries, int(self.max_size * MIB), self.half_life)
                 self.queries = fields_queries
-                self._step_entry = fields_step.step
+                self.distributions.use(fields_queries)
+                self._step_address = fields_step.step.address
                 self._step = call
-                self._spare = None
+                self.spare.expire()
             for field in new:
                 self.fields.add(field)
             self._fixed_bytes += n_bytes
@@ -208,7 +214,8 @@ class Engine:
                 pass
             else:
                 if not self.is_owing:
-                    if not (status := self._step(self.address, slot, code, options, INF, UNKNOWN)):
+                    status = calls.take.call(self.address, self._step_address, slot, code, options)
+                    if not status:
                         return self.store.surprise
                     return self._finish(status, slot, code, options)
             return self._take(symbol, key, options)
@@ -237,7 +244,7 @@ class Engine:
         """See a step through. Its first surprise stands, whatever making room may change."""
         if status == ENDED:
             return
-        self._spare = None
+        self.spare.expire()
         attempt = 0
         while status > DUE:
             if status == ADRIFT:
@@ -266,6 +273,7 @@ class Engine:
     def make_room(self, status: int, attempt: int = 0) -> int:
         """Answer NO_ROOM or OVER_CAP. Returns the number of the next attempt."""
         store = self.store
+        self.spare.expire()
         with uninterrupted():
             if status == NO_ROOM:
                 arrays.reserve(store, store.need)
@@ -300,7 +308,14 @@ class Engine:
         """Where to read a question's context from."""
         if self.is_owing:
             self.maintain()
-        return self.streams.find(key) if context is None else self.stand(context)
+        if context is not None:
+            rest = context if self.fields else self.spare.stand(context)
+            return SPARE if rest is None else self.stand(rest)
+        try:
+            slot = self._slots[key]
+        except (KeyError, TypeError):
+            return self.streams.find(key)
+        return slot if self.streams.table.used.item(slot) else FRESH
 
     def stand(
         self, context: Any, is_kept: bool = False, keys: Keys | None = None, key: Symbol = None
@@ -310,16 +325,8 @@ class Engine:
         The context's new symbols join the alphabet if they are to be kept.
         """
         store = self.store
-        # river asks, learns and asks again, each time after the context that SPARE is left at.
-        spare = self._spare
-        left_at = spare[1] if keys is None and spare and spare[0] == store.clock else None
-        if left_at is not None and left_at is context:
-            return SPARE
         context = sequences.tail(context, store.memory)
-        if left_at is not None and _same(left_at, context):
-            self._spare = store.clock, context
-            return SPARE
-        self._spare = None
+        self.spare.vacate()
         slot = SPARE
         attempt = 0
         while True:
@@ -335,29 +342,28 @@ class Engine:
             if status == DONE:
                 if self.fields:
                     fields_step.set_context.call(self.address, slot, len(codes))
-                elif not keys and UNKNOWN not in codes:
-                    self._spare = store.clock, context
                 return slot
             attempt = self.make_room(status, attempt)
             self.streams.settle_evicted()
 
-    def leave_spare(self) -> None:
-        """SPARE is about to be put to another use."""
-        self._spare = None
-
     def learn_after(self, context: Any, symbol: Symbol) -> None:
         """Learn a symbol after a context, in no stream."""
-        code = self.alphabet.code(symbol)  # a bad symbol is refused before the context is kept
-        self.pay()
-        self.stand(context, True)
-        spare = self._spare
-        self._spare = None
-        if code <= END_CODE:
+        try:
+            code = self._codes[symbol]
+        except (KeyError, TypeError):
+            code = self.alphabet.code(symbol)  # a bad symbol is refused before the context is kept
+        if self.is_owing:
+            self.maintain()
+        rest = context if self.fields else self.spare.stand(context)
+        if rest is not None:
+            self.stand(rest, True)
+        if rest is not None or code <= END_CODE:
+            self.spare.vacate()
             self._take(symbol, None, LEARN, SPARE)
-        elif status := self._step(self.address, SPARE, code, LEARN, INF, UNKNOWN):
+        elif status := calls.take.call(self.address, self._step_address, SPARE, code, LEARN):
             self._finish(status, SPARE, code, LEARN)
-        elif spare:
-            self._spare = self.store.clock, (*spare[1], symbol)[-self.store.memory :]
+        else:
+            self.spare.move_on(self.alphabet.symbols[code])
 
     # In bulk
 
@@ -427,7 +433,7 @@ class Engine:
                 how.observer.ready(len(codes))
             while done < len(codes) and n_retired == self.budget.evicted["symbols"]:
                 entries = (
-                    self._step_entry.address,
+                    self._step_address,
                     self._regrow,
                     how.observer.address if how.observer else 0,
                 )
@@ -461,21 +467,13 @@ class Engine:
             self.lock.release()
             return
         self.lock = threading.RLock()
-        self._spare = None
+        self.spare.expire()
         self.alphabet.settle()
         self.streams.settle_all()
         self.streams.dismiss_guests()
         if self.fields:
             self.fields.release()
         self.rule.recover(self)
-
-
-def _same(context: tuple[Symbol, ...], other: tuple[Any, ...]) -> bool:
-    """Whether they are one dict key."""
-    try:
-        return context == other and hash(context) == hash(other)
-    except (TypeError, ValueError):  # an item such as pandas' NA has no truth value
-        return False
 
 
 def _recover_all() -> None:

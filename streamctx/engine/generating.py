@@ -17,7 +17,7 @@ MOST_CHANCES = 1 << 21  # contexts times symbols
 
 def sample(engine: Engine, slot: int, n: int, rng: np.random.Generator) -> list[int]:
     codes: list[int] = []
-    engine.leave_spare()
+    engine.spare.vacate()
     while len(codes) < n and codes[-1:] != [END_CODE] and engine.store.n_known:
         size = min(n - len(codes), 256 + len(codes), engine.chunk_size)
         drawn = np.empty(size, np.int32)

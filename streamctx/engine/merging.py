@@ -29,7 +29,7 @@ def merge(engine: Engine, other: Engine) -> None:
     if other.fields:
         engine.add_fields(other.fields.numbers)
     with uninterrupted():
-        engine.leave_spare()
+        engine.spare.expire()
         engine.budget.finish()
         arrays.finish_rescaling(other.store)
         budget = store.budget

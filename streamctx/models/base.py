@@ -26,6 +26,7 @@ from streamctx.engine import (
 )
 from streamctx.engine import alphabet as alphabets
 from streamctx.engine.engine import MAX_SIZE, Observer, Pass, Piece
+from streamctx.engine.spare import Past
 from streamctx.kernels.step import LEARN, SCORE
 from streamctx.kernels.trie import arrays
 from streamctx.models import contexts
@@ -245,8 +246,10 @@ class Model(Snapshotted, base.Classifier):
         """
         if type(k) is not int or k < 0:
             k = settings.whole("k", k)
-        with self._asking(given):
-            return asking.top(self._engine, self._slot(key, context), k, among, exclude)
+        engine = self._engine
+        with engine.lock if given is None else self._asking(given):
+            slot = engine.slot(key, None) if context is None else self._slot(key, context)
+            return asking.top(engine, slot, k, among, exclude)
 
     def top_many(
         self,
@@ -372,34 +375,39 @@ class Model(Snapshotted, base.Classifier):
 
     def learn_one(self, x: dict[Any, Any], y: Symbol) -> None:
         """Learn the next symbol `y`, after `x["context"]` or else the stream's own past."""
+        engine = self._engine
         given = self._given(x) if self.use else None
         if "context" in x and (context := x["context"]) is not None:
-            with informing.giving(self._engine, given, y) if given else self._engine.lock:
-                if isinstance(context, str):
-                    self._texts.check(self._engine.alphabet, context, y)
-                self._engine.learn_after(context, y)
+            with informing.giving(engine, given, y) if given else engine.lock:
+                if type(context) is not Past and isinstance(context, str):
+                    self._texts.check(engine.alphabet, context, y)
+                engine.learn_after(context, y)
             return
         if not self._has_checked_callers:
             refuse_resampling()
             self._has_checked_callers = True
         key = None if self.by is None else settings.field(x, self.by, "by")
         if given:
-            informing.update(self._engine, y, key, LEARN, None, None, given)
+            informing.update(engine, y, key, LEARN, None, None, given)
         else:
-            self._engine.update(y, key, LEARN)
+            engine.update(y, key, LEARN)
 
     def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Symbol, float]:
         """The probability of each known symbol. They sum to 1."""
         engine = self._engine
         with self._asking(self._given(x)) if self.use else engine.lock:
-            if self.by is None and "context" not in x:
-                return asking.distribution(engine, engine.slot(None, None))
-            return asking.distribution(engine, self._slot(*self._whereabouts(x)))
+            key = None
+            if (context := x.get("context")) is not None:
+                context = context if type(context) is Past else self._checked(context)
+            elif self.by is not None:
+                key = settings.field(x, self.by, "by")
+            return engine.distributions.at(engine.slot(key, context))
 
     def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> Symbol:
         """The likeliest symbol, or None if none is known."""
-        with self._asking(self._given(x)):
-            return asking.likeliest(self._engine, self._slot(*self._whereabouts(x)))
+        engine = self._engine
+        with self._asking(self._given(x)) if self.use else engine.lock:
+            return asking.likeliest(engine, self._slot(*self._whereabouts(x)))
 
     def debug_one(self, x: dict[Any, Any]) -> str:
         """The likeliest symbols, the contexts that carried them, and the fields that moved them."""

@@ -7,9 +7,11 @@ from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
-from river import base
+from river import base, compose
 
 from streamctx import settings
+from streamctx.engine.spare import Past
+from streamctx.models.base import Model
 from streamctx.models.wrappers import refuse_resampling
 from streamctx.snapshot import Snapshotted, require
 from streamctx.symbols import END, START, Context, Symbol, checked, checked_key, checked_symbol
@@ -20,13 +22,15 @@ REFERENCE = 9  # bytes for a place in a growing list
 SHARED_PART = 8  # one part in this many of `max_size` may hold labels that all streams share
 OVERHEAD = 480  # bytes for a stream, besides its key and its labels
 
+_UNBEGUN = (START,)
+
 
 class _Stream:
     __slots__ = ("context", "past", "size")
 
     def __init__(self, size: int) -> None:
-        self.past: list[Symbol] = [START]
-        self.context: tuple[Symbol, ...] = (START,)
+        self.past = Past([START])
+        self.context: tuple[Symbol, ...] | None = None  # until it is asked for
         self.size = size
 
 
@@ -74,9 +78,16 @@ class History(Snapshotted, base.Transformer):
     def _raw_memory_usage(self) -> int:
         return int(self.max_size * 2**20) - self._room
 
+    def __or__(self, other: Any) -> compose.Pipeline:
+        return Pipeline(self, other) if isinstance(other, Model) else super().__or__(other)
+
     def transform_one(self, x: dict[Any, Any]) -> dict[Any, Any]:
         stream = self._streams.get(None if self.by is None else self._key(x))
-        return {**x, "context": (START,) if stream is None else stream.context}
+        if stream is None:
+            return {**x, "context": _UNBEGUN}
+        if stream.context is None:
+            stream.context = self._context(stream.past)
+        return {**x, "context": stream.context}
 
     def learn_one(self, x: dict[Any, Any], y: Symbol) -> None:
         if not self._is_placed_well:
@@ -90,8 +101,11 @@ class History(Snapshotted, base.Transformer):
             self._room += stream.size
 
     def _key(self, x: dict[Any, Any]) -> Symbol:
-        key = None if self.by is None else settings.field(x, self.by, "by")
-        return key if type(key) in (str, int) else checked_key(key)[0]
+        try:
+            key = None if self.by is None else x[self.by]
+        except KeyError:
+            key = settings.field(x, self.by, "by")  # for its error
+        return key if type(key) is str or type(key) is int else checked_key(key)[0]
 
     def _move(self, key: Symbol, label: Symbol) -> None:
         try:
@@ -108,8 +122,8 @@ class History(Snapshotted, base.Transformer):
         if label is None or len(past) >= self._kept + SLACK:
             n_dropped = len(past) if label is None else SLACK
             size -= self._size(past[:n_dropped])
-            past = stream.past = past[n_dropped:]
-        stream.context = self._context(past)
+            stream.past = Past(past[n_dropped:])
+        stream.context = None
         stream.size += size
         self._room -= size
         while self._room < 0 and self._streams:
@@ -144,7 +158,7 @@ class History(Snapshotted, base.Transformer):
         return REFERENCE * (len(labels) - own.count(START)) + sum(checked_key(x)[1] for x in own)
 
     def _state(self) -> dict[str, Any]:
-        pasts = [[key, stream.past] for key, stream in self._streams.items()]
+        pasts = [[key, list(stream.past)] for key, stream in self._streams.items()]
         return {"settings": self._get_params(), "shared": list(self._shared), "pasts": pasts}
 
     @classmethod
@@ -155,8 +169,7 @@ class History(Snapshotted, base.Transformer):
         for key, labels in state["pasts"]:
             require(len(labels) < self._kept + SLACK, "a context is too long")
             stream = self._open(key)
-            stream.past = [self._restored(label) for label in labels]
-            stream.context = self._context(stream.past)
+            stream.past = Past(map(self._restored, labels))
             stream.size += (size := self._size(stream.past))
             self._room -= size
         return self
@@ -165,6 +178,62 @@ class History(Snapshotted, base.Transformer):
         if label is not START and label not in self._shared:
             self._admit(label)
         return self._shared.get(label, label)
+
+
+class Pipeline(compose.Pipeline):
+    """What `History() | model` gives. It hands the model a stream's past without copying it.
+
+    It differs from river's own only in speed.
+    """
+
+    def __init__(self, *steps: Any) -> None:
+        super().__init__(*steps)
+        self._history: Any = None
+        self._model: Any = None
+        self._survey()
+
+    def _survey(self) -> None:
+        steps: list[Any] = list(self.steps.values())
+        is_pair = len(steps) == 2 and type(steps[0]) is History and not steps[0].depth
+        is_plain = is_pair and _reads_only_context(steps[1])
+        self._history, self._model = steps if is_plain else (None, None)
+
+    def __ror__(self, other: Any) -> compose.Pipeline:
+        super().__ror__(other)
+        self._survey()
+        return self
+
+    def predict_proba_one(self, x: dict[Any, Any], **params: Any) -> dict[Any, float]:
+        history = self._history
+        if params or history is None:
+            return super().predict_proba_one(x, **params)
+        stream = history._streams.get(None if history.by is None else history._key(x))
+        return self._model.predict_proba_one({"context": stream.past if stream else _UNBEGUN})
+
+    def predict_one(self, x: dict[Any, Any], **params: Any) -> Any:
+        history = self._history
+        if params or history is None:
+            return super().predict_one(x, **params)
+        stream = history._streams.get(None if history.by is None else history._key(x))
+        return self._model.predict_one({"context": stream.past if stream else _UNBEGUN})
+
+    def learn_one(self, x: dict[Any, Any], y: Any = None, **params: Any) -> None:
+        history = self._history
+        if params or history is None or not history._is_placed_well:
+            return super().learn_one(x, y, **params)
+        key = None if history.by is None else history._key(x)
+        stream = history._streams.get(key)
+        try:
+            self._model.learn_one({"context": stream.past if stream else _UNBEGUN}, y)
+        finally:  # as in river's, the history moves whatever the model makes of the label
+            history._move(key, y)
+
+
+def _reads_only_context(step: Any) -> bool:
+    """A subclass of the user's own may read more, or expect a tuple."""
+    return (
+        isinstance(step, Model) and not step.use and type(step).__module__.startswith("streamctx.")
+    )
 
 
 def with_context(

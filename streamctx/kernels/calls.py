@@ -1,0 +1,99 @@
+"""Shortcuts for the calls that take one symbol, where Python costs as much as the step."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from streamctx.kernels import streams
+from streamctx.kernels.codes import START_CODE, UNKNOWN
+from streamctx.kernels.core import CORE, SPARE
+from streamctx.kernels.jit import call_int, lanes, objects, view
+from streamctx.kernels.jit.gathering import prefetch_all
+from streamctx.kernels.jit.objects import ObjectEntry
+from streamctx.kernels.step import CACHED_ENTRIES, DONE
+from streamctx.kernels.trie import nodes
+
+FIRST_COLD = 3  # the levels before this are used so often that they stay in the cache
+PER_LINE = 4  # entries in a line of the cache
+RECORD_WORDS = 4  # of a parked stream, before its ring
+
+
+@ObjectEntry
+def take(address: int, step: int, slot: int, code: int, options: int) -> int:
+    """Call the step at that address, and start loading the tables that the next call will read.
+
+    They arrive while Python is at work.
+    """
+    m = view(CORE, address)
+    status = call_int(step, (address, slot, code, options, math.inf, UNKNOWN))
+    if m.n_entries > CACHED_ENTRIES and status == DONE:
+        for i in range(FIRST_COLD, m.n_levels):
+            column, first, width = nodes.table(m, m.path[i])
+            prefetch_all(column, lanes.smaller(lanes.lane_numbers() * PER_LINE, width) + first)
+    return status
+
+
+@ObjectEntry
+def fill_dict(address: int, distribution: int, slot: int, table: Any) -> bool:
+    """Give a dict of the known symbols their probabilities; or say False, if it lacks some.
+
+    `distribution` is the address of that query.
+    """
+    m = view(CORE, address)
+    if m.n_known != objects.size(table):
+        return False
+    if m.n_known:
+        call_int(distribution, (address, slot))
+        objects.overwrite(table, m.chances)
+    return True
+
+
+@ObjectEntry
+def stand_after(
+    address: int, set_context: int, kept_at: int, context: Any, stop: int, codes: Any, start: Any
+) -> int:
+    """Put SPARE after `context[:stop]`, and return the clock. Each symbol must be in `codes`.
+
+    If its ring has them already, and the clock still reads `kept_at`, it need not move.
+    """
+    m = view(CORE, address)
+    length = min(stop, m.memory)
+    is_there = m.clock == kept_at and m.streams[SPARE].held == length
+    for i in range(length):
+        m.context[i] = objects.look_up(codes, context, stop - length + i, start, START_CODE)
+        is_there = is_there and m.context[i] == streams.recall(m, SPARE, length - i)
+    if not is_there:
+        call_int(set_context, (address, SPARE, length, 0))
+    return m.clock
+
+
+@ObjectEntry
+def park(address: int, buffer: Any) -> None:
+    """Copy SPARE, which has just learned, into a bytearray."""
+    m = view(CORE, address)
+    words = objects.words(buffer)
+    stream = m.streams[SPARE]
+    words[0] = stream.node
+    words[1] = stream.length
+    words[2] = stream.held
+    words[3] = stream.head
+    for offset in range(m.memory):
+        words[RECORD_WORDS + offset] = m.rings[SPARE * m.memory + offset]
+
+
+@ObjectEntry
+def unpark(address: int, buffer: Any) -> int:
+    """The reverse, which leaves SPARE as `step.set_context` would. Returns the clock."""
+    m = view(CORE, address)
+    words = objects.words(buffer)
+    stream = m.streams[SPARE]
+    streams.welcome(m, SPARE)
+    stream.node = words[0]
+    stream.length = stream.reach = words[1]
+    stream.held = words[2]
+    stream.head = words[3]
+    for offset in range(m.memory):
+        m.rings[SPARE * m.memory + offset] = words[RECORD_WORDS + offset]
+    stream.is_live = m.symbols[streams.recall(m, SPARE, 1)].waiting > 0
+    return m.clock
