@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from streamctx.kernels.factorize import distinct
-from streamctx.symbols import END, Symbol
+from streamctx.symbols import END, Symbol, checked_key, plain_sizes
 
 END_CODE = 0
 
@@ -23,12 +23,16 @@ class Pool:
     def __init__(self, capacity: int) -> None:
         self.values = np.empty(capacity, object)
         self.values[END_CODE] = END
+        self.n_bytes = np.zeros(capacity, np.int32)  # of each, as `checked` gives them
         self.size = END_CODE + 1
         self.has_gaps = False
         self.token = object()  # tells pools apart without keeping them alive
 
     def extend(self, values: list[Symbol]) -> None:
-        self.values[self.size : self.size + len(values)] = values
+        codes = slice(self.size, self.size + len(values))
+        sizes = plain_sizes(values)
+        self.values[codes] = values
+        self.n_bytes[codes] = [checked_key(each)[1] for each in values] if sizes is None else sizes
         self.size += len(values)
         self.has_gaps = self.has_gaps or (not all(values) and None in values)
 

@@ -39,7 +39,11 @@ class Index:
             self._others = self._others or [{} for _ in range(_N_OTHERS)]
             self._others[hash(item) % _N_OTHERS][item] = number
 
-    __setitem__ = add
+    def setdefault(self, item: Symbol, number: int) -> int:
+        if (known := self.get(item)) is not None:
+            return known
+        self.add(item, number)
+        return number
 
     def discard(self, item: Symbol) -> None:
         if self.first.pop(item, None) is None and self._others:
@@ -50,11 +54,6 @@ class Index:
     def quickest(self, n_more: int = 0) -> dict[Symbol, int] | Index:
         """What to get, set and delete many items in, if so many more are to be added."""
         return self if self._others or len(self.first) + n_more > MOST_IN_FIRST else self.first
-
-    def lacking(self, items: list[Symbol]) -> list[Symbol]:
-        """Of some items that are not in `first`, each that is nowhere else either, once."""
-        once = list(dict.fromkeys(items))
-        return [item for item in once if item not in self] if self._others else once
 
     def copy(self) -> Index:
         """One that is fit to be pickled."""

@@ -9,6 +9,7 @@ import numpy as np
 from streamctx import sequences
 from streamctx.coded import Coded
 from streamctx.index import Index
+from streamctx.kernels.factorize import distinct
 from streamctx.symbols import Symbol, checked_key, plain_sizes
 
 _NO_CODE = -1
@@ -69,28 +70,32 @@ class Slots:
             return self._recall(keys)
         return sequences.translate(keys, self.slots.first, self.slot, self._slots_of_plain)
 
-    def _slots_of_plain(self, keys: list[Any]) -> Any:
-        """`slot` for many keys that `slots.first` lacks; or None, unless they are all plain."""
+    def _slots_of_plain(self, keys: list[Any]) -> np.ndarray | None:
+        """`slot` for many keys, of which some may be equal; or None, unless all are plain."""
         if (sizes := plain_sizes(keys)) is None:
             return None
-        new = self.slots.lacking(keys)
-        if len(new) == len(keys):
-            return self._admit(keys, sizes)
-        if new:
-            self._admit(new, plain_sizes(new))
-        return list(map(self.slots.quickest().get, keys))
+        if len(once := list(dict.fromkeys(keys))) == len(keys):
+            return self._slots_of(keys, sizes)
+        self._slots_of_plain(once)
+        return np.fromiter(map(self.slots.quickest().get, keys), np.int32, len(keys))
 
-    def _admit(self, keys: list[Symbol], sizes: Any) -> np.ndarray:
-        if len(keys) > len(self._free):
-            self._add_slots(len(keys) - len(self._free))
-        taken = self._free[-len(keys) :][::-1]
-        del self._free[-len(keys) :]
-        slots = np.fromiter(taken, np.int32, len(taken))
-        self._charge(slots, sizes)
-        index, held, first = self.slots.quickest(len(keys)), self._keys, self._first
-        for key, slot in zip(keys, taken):
+    def _slots_of(self, keys: list[Symbol], sizes: np.ndarray) -> np.ndarray:
+        """`slot` for many checked keys. Each is offered a slot, and takes it if it has none."""
+        n_keys = len(keys)
+        if n_keys > len(self._free):
+            self._add_slots(n_keys - len(self._free))
+        offers = self._free[-n_keys:][::-1]
+        del self._free[-n_keys:]
+        offered = np.fromiter(offers, np.int32, n_keys)
+        self._charge(offered, sizes)
+        held, first = self._keys, self._first
+        for key, slot in zip(keys, offers):
             held[slot - first] = key
-            index[key] = slot
+        index = self.slots.quickest(n_keys)
+        slots = np.fromiter(map(index.setdefault, keys, offers), np.int32, n_keys)
+        for slot in offered[offered != slots].tolist():
+            held[slot - first] = None
+            self._free.append(slot)
         return slots
 
     def _recall(self, keys: Coded) -> np.ndarray:
@@ -103,11 +108,13 @@ class Slots:
         slots = self._by_code.take(keys.codes)
         unknown = (self._codes.take(slots) != keys.codes).nonzero()[0]
         if len(unknown):
-            some = keys[unknown]
-            found = sequences.translate(some, self.slots.first, self.slot, self._slots_of_plain)
+            codes = keys.codes.take(unknown)
+            once = codes.take(distinct(codes)[0])
+            values = keys.pool.values.take(once).tolist()
+            found = self._by_code[once] = self._slots_of(values, keys.pool.n_bytes.take(once))
             self._cover_slots()
-            slots[unknown] = self._by_code[some.codes] = found
-            self._codes[found] = some.codes
+            self._codes[found] = once
+            slots[unknown] = self._by_code.take(codes)
         return slots
 
     def _cover_slots(self) -> None:

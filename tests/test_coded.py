@@ -79,6 +79,16 @@ def test_ordinary_lines_take_the_fast_way():
     assert (batch.symbols, batch.keys, batch.texts[0]) == (["é"], [7], line)
 
 
+def test_times_in_numbers_are_rounded_as_python_does():
+    rng = random.Random(0)
+    wholes = (rng.randrange(10 ** rng.randrange(1, 16)) for _ in range(20_000))
+    times = [f"{whole}.{rng.randrange(10 ** rng.randrange(1, 10))}" for whole in wholes]
+    parser = line_parser(Recipe("csv", symbol="s", time="t"), "log")
+    parser.parse(["s,t", "a,0.5"])
+    batch = parser.parse_bytes("".join(f"a,{time}\n" for time in times).encode())
+    assert batch.times.tolist() == list(map(float, times))
+
+
 def test_plain_sizes_are_those_of_checked():
     for values in ["", "abc"], [0, -1, 127, 128, -(2**70)]:
         assert plain_sizes(values).tolist() == [checked(value)[1] for value in values]

@@ -118,6 +118,10 @@ def _review(timer: Any, counts: np.ndarray, share: float, clock: float) -> None:
         for step in range(BINS):
             counts[step] = counts[step] / 2 if counts[step] > 0.01 else 0
     timer.due = max(timer.n * 17 / 16, LEAST_DELAYS)
+    n_used = BINS
+    while n_used > 1 and not counts[n_used - 1]:
+        n_used -= 1
+    counts = counts[:n_used]
     longest = _above(counts, 0.4)
     # At first only the quick steps have had time to finish.
     if timer.n >= LEAST_DELAYS and (timer.slow or abs(clock - timer.born) >= SPAN * longest):
@@ -138,7 +142,7 @@ def _quantile(counts: np.ndarray, n_above: float) -> float:
 @outline
 def _above(counts: np.ndarray, n_above: float) -> float:
     """The least edge of a bin that at most so many delays pass."""
-    step = BINS - 1
+    step = len(counts) - 1
     total = float(counts[step])
     while step and total <= n_above:
         step -= 1

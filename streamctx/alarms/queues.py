@@ -20,7 +20,7 @@ from streamctx.alarms.block import (
     START_ID,
     UNTRACKED,
 )
-from streamctx.kernels.jit import inline, kernel, outline
+from streamctx.kernels.jit import inline, kernel, outline, prefetch
 
 OPEN_QUEUE, ASLEEP_QUEUE, FIRST_SLOT = 0, 1, 2  # the queues' heads take the first slots
 FREE, OPEN, OVERDUE, ASLEEP = range(4)  # OVERDUE is open, and past its learned timeout
@@ -71,6 +71,10 @@ def follow(
     totals.n_freed = 0
     for index in range(len(events)):
         event = events[index]
+        if index + 16 < len(events):  # so that the cache misses of many streams overlap
+            prefetch(rows, events[index + 16].slot)
+            prefetch(rows, rows[events[index + 8].slot].older)
+            prefetch(rows, rows[events[index + 8].slot].newer)
         n_before = totals.n_departures
         if not totals.has_clock and event.clock == event.clock:
             totals.has_clock = 1

@@ -79,6 +79,7 @@ class Signatures:
         self.numbers[END] = END_ID
         self._free = [number for number in reversed(numbers) if self.symbols[number] is None]
         self._totals["next_row"] = self.n_symbols
+        self._watched = np.flatnonzero(self.rows["is_watched"]).tolist()
         self._index[:] = 0
         if self.rows["previous"].any():
             _index_rows(self.rows, self._index)
@@ -125,8 +126,10 @@ class Signatures:
 
     def watch(self, rows: list[int]) -> None:
         """Flag the events of these signatures, and of no others."""
-        self.rows["is_watched"] = 0
-        self.rows["is_watched"][[row for row in rows if row]] = 1
+        if rows or self._watched:
+            self.rows["is_watched"][self._watched] = 0
+            self._watched = [row for row in rows if row]
+            self.rows["is_watched"][self._watched] = 1
 
     def calm_down(self, n_events: int) -> None:
         totals = self._totals[0]

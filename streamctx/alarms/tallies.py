@@ -3,6 +3,9 @@
 A finished stream is judged by how often each symbol came, whatever the order. For each two
 symbols, we know how often each count of one went with each count of the other. The stream's
 surprise is that of its least likely count, given any one other.
+
+A symbol has a column, and its count a level. A mark is the two as one number, `column * LEVELS +
+level`. `pairs` counts the streams that had two marks, and its diagonal those that had one.
 """
 
 from __future__ import annotations
@@ -52,12 +55,12 @@ class Tallies:
         self.totals = self._cell[0]
         self.totals.is_per_stream = is_per_stream
         self.totals.limit = math.inf
-        self._pairs = np.zeros((COLUMNS, LEVELS, COLUMNS, LEVELS), np.float32)
-        self._shared = self._cell, self._pairs, np.zeros(COLUMNS, np.int64), surprises, oddities
+        self._pairs = np.zeros((COLUMNS * LEVELS, COLUMNS * LEVELS), np.float32)
+        self._shared = self._cell, self._pairs, np.zeros(COLUMNS, np.uint8), surprises, oddities
 
     @property
     def n_bytes(self) -> int:
-        return self._pairs[: self.totals.n_columns].nbytes
+        return self._pairs[: self.totals.n_columns * LEVELS].nbytes
 
     def reserve(self, n_slots: int) -> None:
         if n_slots > len(self.rows):
@@ -122,7 +125,7 @@ def _take(
     stop: int,
     cell: np.ndarray,
     pairs: np.ndarray,
-    levels: np.ndarray,
+    marks: np.ndarray,
     surprises: np.ndarray,
     oddities: np.ndarray,
 ) -> int:
@@ -138,7 +141,7 @@ def _take(
             tally.peak = event.bits
         if event.symbol == END_ID:
             totals.n_ends += 1
-            if _finish(totals, tally, pairs, levels, surprises, oddities):
+            if _finish(totals, tally, pairs, marks, surprises, oddities):
                 return index
         elif event.symbol == UNTRACKED:
             tally.is_partial = 1
@@ -165,12 +168,10 @@ def _clear(tally: Any) -> None:
 @outline
 def _widen(totals: Any, pairs: np.ndarray) -> None:
     """Take another column into use. Every stream so far had a count of zero in it."""
-    new = totals.n_columns
-    for column in range(new):
-        for level in range(LEVELS):
-            pairs[new, 0, column, level] = pairs[column, level, column, level]
-            pairs[column, level, new, 0] = pairs[column, level, column, level]
-    pairs[new, 0, new, 0] = totals.n_learned
+    new = totals.n_columns * LEVELS
+    for mark in range(new):
+        pairs[new, mark] = pairs[mark, new] = pairs[mark, mark]
+    pairs[new, new] = totals.n_learned
     totals.n_columns += 1
 
 
@@ -185,7 +186,7 @@ def _finish(
     totals: Any,
     tally: Any,
     pairs: np.ndarray,
-    levels: np.ndarray,
+    marks: np.ndarray,
     surprises: np.ndarray,
     oddities: np.ndarray,
 ) -> bool:
@@ -194,34 +195,40 @@ def _finish(
         _add(surprises, tally.peak)
     if tally.is_partial or tally.has_alarmed:
         return False
-    _find_levels(tally, levels)
-    _find_oddest(totals, pairs, levels)
+    _find_marks(totals, tally, marks)
+    _find_oddest(totals, pairs, marks)
     if totals.bits > totals.limit:
         return True
     _add(oddities, totals.bits)
     if totals.learns:
-        _learn(totals, pairs, levels)
+        _learn(totals, pairs, marks)
     return False
 
 
 @inline
-def _find_levels(tally: Any, levels: np.ndarray) -> None:
-    for column in range(COLUMNS):
+def _find_marks(totals: Any, tally: Any, marks: np.ndarray) -> None:
+    for column in range(totals.n_columns):
         count = int(tally.counts[column])
-        levels[column] = min(count, 6) + (count > 13)
+        marks[column] = column * LEVELS + min(count, 6) + (count > 13)
 
 
 @inline
-def _find_oddest(totals: Any, pairs: np.ndarray, levels: np.ndarray) -> None:
+def _find_oddest(totals: Any, pairs: np.ndarray, marks: np.ndarray) -> None:
     least = 1.0
     for given in range(totals.n_columns):
-        alone = _together(pairs, levels, given, given)
+        one = marks[given]
+        alone = float(pairs[one, one])
+        rarest = pairs[one, one]
+        for column in range(totals.n_columns):
+            rarest = min(rarest, pairs[one, marks[column]])
+        if float(rarest) + UNSEEN >= least * (alone + 1) and alone >= least * totals.n_learned + 1:
+            continue  # no count is rare enough, given this one
         for column in range(totals.n_columns):
             # Given itself, a count is judged against all streams.
             n_cases = (totals.n_learned if column == given else alone) + 1
-            both = _together(pairs, levels, given, column) + UNSEEN
-            if both < least * n_cases and levels[column]:
-                both += _borrowed(pairs, levels, given, column)
+            both = float(pairs[one, marks[column]]) + UNSEEN
+            if both < least * n_cases and marks[column] % LEVELS:
+                both += _borrowed(pairs, one, column)
             if both < least * n_cases:
                 least = both / n_cases
                 totals.culprit = column
@@ -229,27 +236,23 @@ def _find_oddest(totals: Any, pairs: np.ndarray, levels: np.ndarray) -> None:
 
 
 @inline
-def _borrowed(pairs: np.ndarray, levels: np.ndarray, given: int, column: int) -> float:
+def _borrowed(pairs: np.ndarray, given: int, column: int) -> float:
     """What a count gains from its symbol's other counts above zero, as far as those vary."""
     present = commonest = together = 0.0
-    for level in range(1, LEVELS):
-        alone = float(pairs[column, level, column, level])
+    for mark in range(column * LEVELS + 1, (column + 1) * LEVELS):
+        alone = float(pairs[mark, mark])
         present += alone
         commonest = max(commonest, alone)
-        together += alone if column == given else float(pairs[given, levels[given], column, level])
+        together += alone if column == given // LEVELS else float(pairs[given, mark])
     return BORROWING * together * (1 - commonest / present) if present else 0.0
 
 
-@inline
-def _together(pairs: np.ndarray, levels: np.ndarray, one: int, other: int) -> float:
-    return float(pairs[one, levels[one], other, levels[other]])
-
-
 @outline
-def _learn(totals: Any, pairs: np.ndarray, levels: np.ndarray) -> None:
-    for one in range(totals.n_columns):
-        for other in range(totals.n_columns):
-            pairs[one, levels[one], other, levels[other]] += 1
+def _learn(totals: Any, pairs: np.ndarray, marks: np.ndarray) -> None:
+    for given in range(totals.n_columns):
+        one = marks[given]
+        for column in range(totals.n_columns):
+            pairs[one, marks[column]] += np.float32(1)
     totals.n_learned += 1
     if totals.n_learned > MOST_STREAMS:
         totals.n_learned /= 2
@@ -263,16 +266,16 @@ def _finish_one(
     slot: int,
     cell: np.ndarray,
     pairs: np.ndarray,
-    levels: np.ndarray,
+    marks: np.ndarray,
     surprises: np.ndarray,
     oddities: np.ndarray,
 ) -> bool:
-    return _finish(cell[0], rows[slot], pairs, levels, surprises, oddities)
+    return _finish(cell[0], rows[slot], pairs, marks, surprises, oddities)
 
 
 @kernel
 def _learn_one(
-    rows: np.ndarray, slot: int, cell: np.ndarray, pairs: np.ndarray, levels: np.ndarray
+    rows: np.ndarray, slot: int, cell: np.ndarray, pairs: np.ndarray, marks: np.ndarray
 ) -> None:
-    _find_levels(rows[slot], levels)
-    _learn(cell[0], pairs, levels)
+    _find_marks(cell[0], rows[slot], marks)
+    _learn(cell[0], pairs, marks)

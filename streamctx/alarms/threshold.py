@@ -12,6 +12,7 @@ import numpy as np
 
 from streamctx import settings
 from streamctx.alarms import records
+from streamctx.kernels.jit import kernel
 
 STEPS = 64  # bins in a bit
 BINS = 64 * STEPS
@@ -61,15 +62,14 @@ class Threshold:
 
     def allows(self, bits: float, most_excess: float) -> bool:
         """Note an alarm, and say whether alarms are within their allowance."""
-        self._drain()
+        self._drain(int(self.fresh.sum()))
         self.excess = min(self.excess + 1, most_excess)
         self._waiting = [*self._waiting, bits][-MOST_WAITING:] if self.excess <= SPARE else []
         return self.excess <= SPARE
 
-    def _drain(self) -> None:
+    def _drain(self, n_fresh: int) -> None:
         # A young threshold is rough, so its allowance is larger.
         allowance = max(2 * self.rate, min(self._leeway / max(self._age, 1), 0.1))
-        n_fresh = int(self.fresh.sum())
         self.excess = max(self.excess - allowance * (n_fresh - self._n_drained), 0.0)
         self._n_drained = n_fresh
         if not self.excess:
@@ -84,11 +84,12 @@ class Threshold:
         self._counts *= self.warm_up / max(self._counts.sum(), self.warm_up)
 
     def move(self, is_frozen: bool) -> None:
-        if not self.fresh.any():
+        if not (n_fresh := int(self.fresh.sum())):
             return
-        self._drain()
+        n_waiting = len(self._waiting)
+        self._drain(n_fresh)
         if not is_frozen:
-            self._absorb(int(self.fresh.sum()))
+            self._absorb(n_fresh + n_waiting - len(self._waiting))
             # While alarms are held back the counts lack their tail, so the level may not fall.
             self.place(self.level if self.excess else LEAST)
         self.fresh[:] = 0
@@ -97,13 +98,13 @@ class Threshold:
     def _absorb(self, n_fresh: int) -> None:
         self.n += n_fresh
         self._age += n_fresh
-        self._counts *= math.exp(-n_fresh / min(MEMORY / self.rate, self._age))
-        self._counts[self._counts < 1e-9] = 0  # or they end as slow, subnormal floats
         if self.is_mature and SPARE < self.excess < MOST_WAITING:
             # A mild excess may be the level's own doing, and would then hold it down for ever.
             # So the allowance's worth of the held alarms count, as if they had only just passed.
             self.fresh[min(math.ceil(self.level * STEPS), BINS - 1)] += 2 * self.rate * n_fresh
-        self._counts += self.fresh
+        _fade_and_add(
+            self._counts, math.exp(-n_fresh / min(MEMORY / self.rate, self._age)), self.fresh
+        )
         if self.level < math.inf:
             # As a model grows, rare things grow more surprising, so any quantile of the past lags.
             n_over = float(self.fresh[math.ceil(self.level * STEPS) :].sum())
@@ -114,7 +115,7 @@ class Threshold:
     def place(self, least: float = LEAST) -> None:
         if self.n < self.warm_up:
             return
-        tail = np.cumsum(self._counts[::-1])
+        tail = self._counts[::-1].cumsum()
         level = _quantile(tail, self.rate, self._margin)
         self._tail_width = level - _quantile(tail, min(4 * self.rate, 0.5))
         self.level = max(level + self._lift, least)
@@ -143,11 +144,18 @@ class Threshold:
             self.place()
 
 
+@kernel
+def _fade_and_add(counts: np.ndarray, fading: float, fresh: np.ndarray) -> None:
+    for step in range(BINS):
+        faded = counts[step] * fading
+        counts[step] = (faded if faded >= 1e-9 else 0.0) + fresh[step]  # subnormal floats are slow
+
+
 def _quantile(tail: np.ndarray, share: float, margin: float = 0.0) -> float:
     """The level that about this share pass. Surprises that tie all lie under it."""
 
     def edge(above: float) -> float:
-        return (BINS - int(np.searchsorted(tail, above, "right"))) / STEPS
+        return (BINS - int(tail.searchsorted(above, "right"))) / STEPS
 
     due = max(share * float(tail[-1]), 1e-30)
     level = min(edge(max(due - 0.5, due / 2)) + margin, edge(1.4 * due + 2) + GULF)

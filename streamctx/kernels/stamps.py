@@ -49,6 +49,22 @@ def read_cells(data: np.ndarray, order: int, found: np.ndarray) -> None:
 
 
 @kernel
+def read_numbers(data: np.ndarray, spans: np.ndarray, has_point: bool, times: np.ndarray) -> bool:
+    """Each span's number as `float` gives it, if all are digits, with nine decimals at most."""
+    for row in range(len(spans)):
+        point, whole = _number(data, spans[row, 0], 1, 16)
+        stop = point
+        nanos = 0
+        if has_point and point >= 0 and data[point] == _POINT:
+            stop, nanos = _fraction(data, point + 1)
+        if stop != spans[row, 1] or stop - point > 10 or whole >= 2**53:
+            return False
+        # The second form rounds twice, but above 5**9 no decimal is near enough to a tie to matter.
+        times[row] = (whole * 10**9 + nanos) / 1e9 if whole < 5**9 else whole + nanos / 1e9
+    return True
+
+
+@kernel
 def read_lines(data: np.ndarray, near: float, times: np.ndarray) -> None:
     """Each log line's time, or NaN. A date without a year is put nearest to the time before it."""
     at = 0

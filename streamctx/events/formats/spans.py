@@ -36,9 +36,6 @@ class Spans(NamedTuple):
         """A line for each cell."""
         return np.append(self.joined(), np.zeros(PADDING, np.uint8))
 
-    def as_json_list(self) -> bytes:
-        return b"[%b]" % self.joined(",")[:-1].tobytes()
-
     def unquoted(self) -> Spans:
         """JSON's strings as text, with any escapes left in."""
         if not self.is_json or (self.data.take(self.spans[:, 0]) != ord('"')).any():
@@ -48,10 +45,11 @@ class Spans(NamedTuple):
     def values(self) -> list[Any]:
         if not self.is_json:
             return str(self.joined().data, "utf-8", "surrogatepass").split("\n")[:-1]
+        array = b"[%b]" % self.joined(",")[:-1].tobytes()
         try:
-            return _decode_list(self.as_json_list())
+            return _decode_list(array)
         except (ValueError, msgspec.MsgspecError):  # such as 1e999, or half of a surrogate pair
-            return json.loads(self.as_json_list())
+            return json.loads(array)
 
 
 Coder: TypeAlias = Callable[[list[Spans]], list[Any] | None]  # as `Interner.columns`

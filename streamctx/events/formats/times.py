@@ -6,7 +6,6 @@ import contextlib
 import math
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from streamctx.events.formats.spans import Spans
@@ -19,9 +18,6 @@ _DATES = "a date without a time zone", "a date with a time zone"
 _ORDERS = {"dmy": stamps.DAY_FIRST, "mdy": stamps.MONTH_FIRST}
 _BILLION = 10**9
 _EMPTY = "has an empty cell where its time should be."
-
-_decode_floats = msgspec.json.Decoder(list[float]).decode
-_decode_ints = msgspec.json.Decoder(list[int]).decode
 
 
 class Times:
@@ -96,13 +92,10 @@ class Times:
             if self._are_of_its_kind(flags) and self._is_order_clear(flags):
                 return seconds + nanos / _BILLION
         elif self._kind == _NUMBER:
-            decode = (
-                _decode_floats if cells.is_json or self._numbers.decimal == "." else _decode_ints
-            )
-            with contextlib.suppress(msgspec.MsgspecError, OverflowError):
-                numbers = decode(cells.as_json_list())
-                times = np.fromiter(numbers, float, len(numbers))
-                return times if len(times) == n_cells and abs(times).max() < 2**53 else None
+            times = np.empty(n_cells)
+            has_point = cells.is_json or self._numbers.decimal == "."
+            if stamps.read_numbers(cells.data, cells.spans, has_point, times):
+                return times
         return None
 
     def _from_parts(self, seconds: np.ndarray, nanos: np.ndarray) -> list[Any]:
