@@ -67,7 +67,8 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     )
     parser.add_argument("--version", action="version", version=f"streamctx {__version__}")
     parsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name in COMMANDS:
+    is_named = bool(argv) and argv[0] in COMMANDS
+    for name in argv[:1] if is_named else COMMANDS:
         module = importlib.import_module(f"streamctx.cli.commands.{name}")
         summary, _, examples = (module.__doc__ or "").partition("\n")
         command = parsers.add_parser(
@@ -76,7 +77,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         module.add_arguments(command)
         command.add_argument("--json", action="store_true", help="print JSON")
         command.set_defaults(run=module.run)
-    if argv and argv[0] in COMMANDS:  # lets files and symbols stand on both sides of options
+    if is_named:  # lets files and symbols stand on both sides of options
         args = parsers.choices[argv[0]].parse_intermixed_args(argv[1:])
         if args.json and getattr(args, "csv", False):
             parsers.choices[argv[0]].error("choose one of --csv and --json")
