@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sized
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from streamctx.kernels.factorize import distinct
 from streamctx.symbols import Symbol, checked_key, plain_sizes
 
 _NO_CODE = -1
+_MANY = 32
 
 
 class Slots:
@@ -77,7 +80,7 @@ class Slots:
         if len(once := list(dict.fromkeys(keys))) == len(keys):
             return self._slots_of(keys, sizes)
         self._slots_of_plain(once)
-        return np.fromiter(map(self.slots.quickest().get, keys), np.int32, len(keys))
+        return _numbers(map(self.slots.quickest().get, keys), keys)
 
     def _slots_of(self, keys: list[Symbol], sizes: np.ndarray) -> np.ndarray:
         """`slot` for many checked keys. Each is offered a slot, and takes it if it has none."""
@@ -86,13 +89,13 @@ class Slots:
             self._add_slots(n_keys - len(self._free))
         offers = self._free[-n_keys:][::-1]
         del self._free[-n_keys:]
-        offered = np.fromiter(offers, np.int32, n_keys)
+        offered = _numbers(offers, keys)
         self._charge(offered, sizes)
         held, first = self._keys, self._first
         for key, slot in zip(keys, offers):
             held[slot - first] = key
         index = self.slots.quickest(n_keys)
-        slots = np.fromiter(map(index.setdefault, keys, offers), np.int32, n_keys)
+        slots = _numbers(map(index.setdefault, keys, offers), keys)
         for slot in offered[offered != slots].tolist():
             held[slot - first] = None
             self._free.append(slot)
@@ -121,15 +124,30 @@ class Slots:
         if len(self._codes) < (n_slots := self._first + len(self._keys)):
             self._codes = np.append(self._codes, np.full(n_slots, _NO_CODE, np.int32))
 
-    def free(self, slots: list[int]) -> None:
-        """Forget their keys. A slot that is free already, or is listed twice, does no harm."""
-        if self._token is not None:
-            self._cover_slots()
-            self._codes[slots] = _NO_CODE
+    def free(self, slot: int) -> None:
+        """Forget its key, if it has one."""
+        if slot < len(self._codes):
+            self._codes[slot] = _NO_CODE
+        if self.slots.get(key := self.key(slot)) == slot:
+            self.slots.discard(key)
+            self._keys[slot - self._first] = None
+            self._free.append(slot)
+
+    def free_all(self, slots: np.ndarray) -> None:
+        """`free` for each. In passes of their own, the keys' cache misses overlap."""
+        if len(slots) < _MANY:
+            for slot in slots.tolist():
+                self.free(slot)
+            return
+        slots = slots.take(distinct(slots.astype(np.int64))[0])
+        self._codes[slots[slots < len(self._codes)]] = _NO_CODE
         index, held, first = self.slots.quickest(), self._keys, self._first
-        for slot in slots:
-            key = held[slot - first]
-            if index.get(key) == slot:
-                del index[key]
-                held[slot - first] = None
-                self._free.append(slot)
+        slots = slots[slots == _numbers(map(index.get, self.keys(slots), repeat(0)), slots)]
+        for place in (slots - first).tolist():
+            del index[held[place]]
+            held[place] = None
+        self._free += slots.tolist()
+
+
+def _numbers(items: Iterable[Any], like: Sized) -> np.ndarray:
+    return np.fromiter(items, np.int32, len(like))

@@ -86,7 +86,7 @@ class Streams(Slots):
         """Forget the keys of the streams that the last block ended or evicted."""
         if n_freed := self._totals["n_freed"].item():
             freed = self._freed[:n_freed]
-            self.free(freed[self.rows["status"][freed] == FREE].tolist())
+            self.free_all(freed[self.rows["status"][freed] == FREE])
             self._totals["n_freed"] = 0
 
     def close(self, key: Symbol) -> int | None:
@@ -96,7 +96,7 @@ class Streams(Slots):
         status = self.rows[slot].status
         if status != FREE:
             queues.close(self._totals, self.rows, self._heap, slot)
-        self.free([slot])
+        self.free(slot)
         return slot if status in (OPEN, OVERDUE) else None
 
     def adopt(self, keys: list[Symbol], now: float) -> list[int]:

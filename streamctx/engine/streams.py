@@ -76,12 +76,12 @@ class Keys(Slots):
 
     def settle(self, slot: int) -> None:
         if slot >= self._first and not self.table.used.item(slot):
-            self.free([slot])
+            self.free(slot)
 
     def settle_all(self, slots: np.ndarray | None = None) -> None:
         """Those slots, or every one."""
         slots = self._first + np.arange(len(self._keys)) if slots is None else slots
-        self.free(list(set(slots[self.table.used[slots] == 0].tolist())))
+        self.free_all(slots[self.table.used[slots] == 0])
 
 
 class Streams(Keys):

@@ -120,7 +120,7 @@ def line_blocks(
             end = max(end, text.rfind(" ", end + 2), text.rfind("\t", end + 2))
         rest = text[end + 1 :]
         if end >= 0:
-            yield (lines := Unsplit(text[:end])), number
+            yield (lines := Unsplit.of(text[:end])), number
             number += len(lines) - (text[end] != "\n")
     if rest:
         yield [rest], number

@@ -10,26 +10,34 @@ import numpy as np
 
 from streamctx.kernels.jit.words import PADDING
 
-_ENDING = b"\n" + bytes(PADDING)
-
 
 class Unsplit(Sequence[str]):
-    """Reads like `text.split("\\n")`."""
+    """Reads like the list of the lines. They are given in UTF-8, each with its newline."""
 
-    def __init__(self, text: str) -> None:
-        self._text = text
-        self.data = np.frombuffer(text.encode("utf-8", "surrogatepass") + _ENDING, np.uint8)
+    def __init__(self, lines: bytes) -> None:
+        self._bytes = lines + bytes(PADDING)
+        self.data = np.frombuffer(self._bytes, np.uint8)
         self._length = count_lines(self.data)
+
+    @classmethod
+    def of(cls, text: str) -> Unsplit:
+        """`text.split("\\n")`"""
+        return cls(text.encode("utf-8", "surrogatepass") + b"\n")
+
+    def _from(self, start: int) -> list[str]:
+        return str(self.data[start : -PADDING - 1].data, "utf-8", "surrogatepass").split("\n")
 
     @functools.cached_property
     def _lines(self) -> list[str]:
-        return self._text.split("\n")
+        return self._from(0)
 
     def __len__(self) -> int:
         return self._length
 
     def __getitem__(self, index: Any) -> Any:
-        return self._text[self._text.rfind("\n") + 1 :] if index == -1 else self._lines[index]
+        if index == -1:
+            return self._from(self._bytes.rfind(b"\n", 0, -PADDING - 1) + 1)[0]
+        return self._lines[index]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._lines)
@@ -42,5 +50,5 @@ def count_lines(data: Any) -> int:
 
 def data_of(lines: Sequence[str]) -> np.ndarray | None:
     """The lines as `kernels.cells` takes them; None if there are none, or one holds a newline."""
-    unsplit = lines if isinstance(lines, Unsplit) else Unsplit("\n".join(lines))
+    unsplit = lines if isinstance(lines, Unsplit) else Unsplit.of("\n".join(lines))
     return unsplit.data if len(unsplit) == len(lines) else None

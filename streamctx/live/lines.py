@@ -103,7 +103,7 @@ class Lines:
         if not end:
             self.held += data
             return empty(self._title)
-        whole = data[first_end:end] if self._is_too_long else self.held + data[:end]
+        whole = data[first_end:end] if self._is_too_long else self.held + memoryview(data)[:end]
         self.held = data[end:]
         first = self.n_lines + 1
         self.n_lines += count_lines(whole)

@@ -56,13 +56,15 @@ class LineParser:
     def parse_bytes(self, data: bytes, first: int = 1) -> Batch:
         """The same for whole lines as they were written. One that cannot be decoded is bad."""
         encoding, bad = self.recipe.encoding, []
+        is_clean = encoding == "utf-8" and data.isascii() and b"\r" not in data
+        if is_clean and data.endswith(b"\n"):
+            return self.parse(Unsplit(data), first)
         data = data.removesuffix(b"\n")
         lines: Sequence[str]
         try:
             text = tidy(data.decode(encoding, self.errors))
-            lines = Unsplit(
-                (text.replace("\r\n", "\n") if "\r" in text else text).removesuffix("\r")
-            )
+            text = text.replace("\r\n", "\n") if "\r" in text else text
+            lines = Unsplit.of(text.removesuffix("\r"))
         except UnicodeError:
             lines = []
             for number, line in enumerate(data.split(b"\n"), first):

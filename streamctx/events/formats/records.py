@@ -69,7 +69,7 @@ def json_cells(
 def _plain_fields(data: np.ndarray, n_lines: int, wanted: Sequence[str]) -> list[Spans] | None:
     """The usual case at full speed: each line is strict JSON, and has every name or path."""
     names = list(dict.fromkeys([*wanted, *(name.partition(".")[0] for name in wanted)]))
-    spelled = Unsplit("\n".join(json.dumps(name, ensure_ascii=False) for name in names)).data
+    spelled = Unsplit.of("\n".join(json.dumps(name, ensure_ascii=False) for name in names)).data
     stops = np.flatnonzero(spelled == ord("\n"))
     places = np.array([(last + 1, stop) for last, stop in itertools.pairwise([-1, *stops])])
     spans = np.zeros((len(names), n_lines, 2), np.int64)
