@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from streamctx.symbols import Symbol
 
 MOST_IN_FIRST = 170_000  # a dict of this size is rebuilt in a few milliseconds
@@ -51,8 +53,8 @@ class Index:
 
     __delitem__ = discard
 
-    def quickest(self, n_more: int = 0) -> dict[Symbol, int] | Index:
-        """What to get, set and delete many items in, if so many more are to be added."""
+    def quickest(self, n_more: int = 0) -> Any:
+        """A dict, or else this, to get, set and delete in, while so many more are added."""
         return self if self._others or len(self.first) + n_more > MOST_IN_FIRST else self.first
 
     def copy(self) -> Index:

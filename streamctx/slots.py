@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sized
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -142,7 +141,7 @@ class Slots:
         slots = slots.take(distinct(slots.astype(np.int64))[0])
         self._codes[slots[slots < len(self._codes)]] = _NO_CODE
         index, held, first = self.slots.quickest(), self._keys, self._first
-        slots = slots[slots == _numbers(map(index.get, self.keys(slots), repeat(0)), slots)]
+        slots = slots[slots == np.array(list(map(index.get, self.keys(slots))))]
         for place in (slots - first).tolist():
             del index[held[place]]
             held[place] = None

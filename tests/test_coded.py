@@ -114,6 +114,19 @@ def test_coded_keys_follow_streams_that_end_or_are_evicted(monkeypatch, most_in_
     assert coded.to_bytes() == one_by_one.to_bytes()
 
 
+@pytest.mark.parametrize("most_in_first", [30, 10_000])
+def test_keys_come_and_go_in_bulk_as_they_do_one_by_one(monkeypatch, most_in_first):
+    monkeypatch.setattr(index, "MOST_IN_FIRST", most_in_first)
+    rng = np.random.default_rng(0)
+    one_by_one, bulk = sc.MarkovChain(2), sc.MarkovChain(2)
+    for kind in [np.array, np.ndarray.tolist, lambda keys: [*map(str, keys[1:]), None]] * 2:
+        keys = kind(rng.integers(400, size=600))
+        symbols = [sc.END if n == 0 else n for n in rng.integers(3, size=600).tolist()]
+        expected = list(map(one_by_one.update, symbols, keys))
+        assert bulk.update_many(symbols, keys).tolist() == expected
+    assert bulk.to_bytes() == one_by_one.to_bytes()
+
+
 def test_a_watcher_reports_alike_either_way(monkeypatch, tmp_path):
     rng, steps, log = random.Random(0), {}, tmp_path / "app.jsonl"
     with open(log, "w") as file:
