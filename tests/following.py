@@ -171,7 +171,7 @@ class Receiver(http.server.ThreadingHTTPServer):
 class _Handler(http.server.BaseHTTPRequestHandler):
     def do_POST(self):
         notice = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        mood = next(self.server.moods, 200)
+        mood = notice.get("mood") or next(self.server.moods, 200)
         if mood == "hang":
             self.server.is_over.wait()
         elif mood != "hang up":

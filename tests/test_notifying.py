@@ -42,6 +42,27 @@ def test_every_notice_arrives_in_order_through_all_kinds_of_failure():
     assert "refused" in notes[0] and "again" in notes[-1] and PASSWORD not in "".join(notes)
 
 
+def test_a_notice_that_is_always_refused_is_dropped_aloud_and_holds_up_no_others():
+    notes = []
+    with Receiver() as receiver:
+        hook = Webhook(receiver.url, deque(), notes.append)
+        for number, mood in enumerate([200, 400, 403, 200, 200]):
+            hook.post({"id": number, "mood": mood}, f"text {number}")
+        hook.close(300)
+    assert ids(receiver) == [0, 3, 4] and hook.n_dropped == 2 and not hook.unsent
+    assert [n for n in range(5) if f"text {n}" in "".join(notes)] == [1, 2]
+
+
+@pytest.mark.parametrize("n_refusals", [3, 4, 5])
+def test_a_receiver_that_refuses_everything_for_a_while_loses_nothing(n_refusals):
+    with Receiver([401] * n_refusals) as receiver:
+        hook = Webhook(receiver.url, deque(), print)
+        for number in range(4):
+            hook.post({"id": number}, "text")
+        hook.close(300)
+    assert ids(receiver)[-4:] == [0, 1, 2, 3] and not hook.n_dropped
+
+
 def test_log_text_stays_text():
     text = "<!channel> <@U1> @here <https://x.example|a> [b](c) www.x.example & " + "x" * 10**6
     with Receiver() as receiver:

@@ -38,7 +38,7 @@ class Metrics(Collector):
                 "unsent_notices", "Notices that wait for the webhook.", len(webhook.unsent)
             )
             yield CounterMetricFamily(
-                "streamctx_dropped_notices", "Notices lost as too many waited.", webhook.n_dropped
+                "streamctx_dropped_notices", "Notices refused or crowded out.", webhook.n_dropped
             )
 
     @contextlib.contextmanager

@@ -13,12 +13,13 @@ import urllib.request
 from collections import deque
 from collections.abc import Callable, Mapping
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 TIMEOUT = 5.0  # seconds for the receiver to answer
 FIRST_RETRY = 0.1  # seconds
 LONGEST_RETRY = 10.0
+REFUSALS = 3  # of one notice, after which the fault is sought in it
 MAX_UNSENT = 20_000  # notices
 MAX_TEXT = 1000  # characters in any one string
 MAX_ITEMS = 16  # in any one list
@@ -26,11 +27,19 @@ MAX_ITEMS = 16  # in any one list
 _FORM = "A webhook's URL is http[s]://[USER:PASSWORD@]HOST[:PORT]/PATH, in ASCII, with no spaces."
 
 
+class _Trouble(NamedTuple):
+    what: str
+    is_refusal: bool = False  # the receiver works, and says that the request is at fault
+
+
 class Webhook:
     """Posts each notice as JSON, and keeps it in `unsent` until the receiver has accepted it.
 
     `unsent` is the watcher's, so that its snapshot holds them. `note` is told of any trouble,
     from either thread. No message quotes the URL, which is often the only credential.
+
+    A notice that is refused again and again, both before and after a later one is accepted, is
+    itself at fault. It goes to `note` instead, so that it holds up no others.
     """
 
     def __init__(self, url: str, unsent: deque[Any], note: Callable[[str], Any]) -> None:
@@ -38,10 +47,12 @@ class Webhook:
         self.unsent = unsent
         self.n_sent = 0
         self.n_dropped = 0
+        self._n_crowded_out = 0
         self._note = note
         self._opener = urllib.request.build_opener(_NoRedirects)
         self._changed = threading.Condition()
         self._is_closed = False
+        self._early: Any = None  # a notice that was accepted before its turn
         threading.Thread(target=self._deliver, name="webhook", daemon=True).start()
 
     def post(self, record: Mapping[str, Any], text: str) -> None:
@@ -54,9 +65,11 @@ class Webhook:
         body = json.dumps(_clipped(fields) | slack | {"text": inert(_clipped(text))})
         with self._changed:
             if len(self.unsent) >= MAX_UNSENT:
-                self.unsent.popleft()
+                if self.unsent.popleft() is self._early:
+                    self._early = None
                 self.n_dropped += 1
-                if self.n_dropped % MAX_UNSENT == 1:
+                self._n_crowded_out += 1
+                if self._n_crowded_out % MAX_UNSENT == 1:
                     self._note(f"{MAX_UNSENT:,} notices wait for the webhook. The oldest are lost.")
             self.unsent.append({"body": body})
             self._changed.notify_all()
@@ -72,20 +85,49 @@ class Webhook:
 
     def _deliver(self) -> None:
         delay = 0.0
+        n_refusals = 0
         while notice := self._next(monotonic() + delay):
-            if trouble := self._send(notice["body"]):
+            trouble = None if notice is self._early else self._send(notice["body"])
+            n_refusals = n_refusals + 1 if trouble and trouble.is_refusal else 0
+            if not trouble or (n_refusals >= REFUSALS and self._early):
+                self._settle(notice, trouble, was_late=bool(delay))
+                delay = 0.0
+                n_refusals = 0
+            elif n_refusals >= REFUSALS and self._try_later(n_refusals - REFUSALS):
+                delay = FIRST_RETRY
+                n_refusals = 0
+            else:
                 if not delay and not self._is_closed:
-                    self._note(f"The webhook {trouble}. Its notices are kept and tried again.")
+                    self._note(f"The webhook {trouble.what}. Its notices are kept and tried again.")
                 delay = min(2 * delay or FIRST_RETRY, LONGEST_RETRY)
-                continue
-            with self._changed:
-                if not self._is_closed and self.unsent and self.unsent[0] is notice:
-                    self.unsent.popleft()
+
+    def _try_later(self, attempt: int) -> bool:
+        """Post the notices behind the first, one at each attempt. Returns whether it was taken."""
+        with self._changed:
+            if self._is_closed or len(self.unsent) < 2:
+                return False
+            notice = self.unsent[1 + attempt % (len(self.unsent) - 1)]
+        self._early = None if self._send(notice["body"]) else notice
+        return bool(self._early)
+
+    def _settle(self, notice: Any, trouble: _Trouble | None, was_late: bool) -> None:
+        """The first notice has been accepted, or else is given up."""
+        with self._changed:
+            if not self._is_closed and self.unsent and self.unsent[0] is notice:
+                if trouble:
+                    self.n_dropped += 1
+                    self._note(
+                        f"The webhook takes other notices, but always {trouble.what} to this one, "
+                        f"which is dropped: {notice['body']}"
+                    )
+                else:
                     self.n_sent += 1
-                    if delay:
+                    if was_late:
                         self._note("The webhook takes notices again.")
-                self._changed.notify_all()
-            delay = 0.0
+                self.unsent.popleft()
+            if not trouble:  # so one that came early is posted again, to have the last word
+                self._early = None
+            self._changed.notify_all()
 
     def _next(self, due: float) -> Any:
         with self._changed:
@@ -93,17 +135,18 @@ class Webhook:
             self._changed.wait_for(lambda: self._is_closed or self.unsent)
             return None if self._is_closed else self.unsent[0]
 
-    def _send(self, body: str) -> str | None:
-        """What went wrong, if anything."""
+    def _send(self, body: str) -> _Trouble | None:
         request = urllib.request.Request(self._url, body.encode(), self._headers)
         try:
             self._opener.open(request, timeout=TIMEOUT).close()
         except urllib.error.HTTPError as error:
             error.close()
-            return f"answers with status {error.code}"
+            is_refusal = error.code // 100 == 4 and error.code not in (408, 429)
+            return _Trouble(f"answers with status {error.code}", is_refusal)
         except (OSError, ValueError, http.client.HTTPException) as error:
             cause = error.reason if isinstance(error, urllib.error.URLError) else error
-            return f"does not answer ({getattr(cause, 'strerror', None) or type(cause).__name__})"
+            reason = getattr(cause, "strerror", None) or type(cause).__name__
+            return _Trouble(f"does not answer ({reason})")
         return None
 
 
