@@ -39,7 +39,7 @@ def test_bible_under_a_cap(bible, max_size, bits):
     assert sc.Predictor(max_size=max_size).update_many(b"".join(bible)).mean() <= bits
 
 
-@pytest.mark.parametrize(("effort", "bits"), [("normal", 2.02), ("high", 1.95)])
+@pytest.mark.parametrize(("effort", "bits"), [("normal", 2.02), ("high", 1.89)])
 def test_calgary(shared, effort, bits):
     files = map(read, (shared / "data/calgary").iterdir())
     models = iter(lambda: sc.Predictor(alphabet=range(256), effort=effort), None)

@@ -5,6 +5,7 @@ import random
 
 import naive
 import numpy as np
+import test_effort
 import test_fields
 import test_neighbours
 import test_trie
@@ -42,6 +43,14 @@ def test_a_sweep_with_a_reload_in_the_middle():
     assert has_reloaded and model.sizes["evicted_symbols"] and model.sizes["evicted_contexts"]
     for context, counts in naive.trie_counts(model).items():
         assert all(count <= truth.table[context][symbol] for symbol, count in counts.items())
+
+
+def test_high_effort():
+    symbols = test_effort.records(63, size=20)
+    model = sc.Predictor(2, effort="high", alphabet=range(20))
+    model.update_many(symbols[:60])
+    assert model._engine.store.refine
+    test_effort.assert_questions_agree_with_update(model, symbols[60:])
 
 
 def test_a_fractal_machine():

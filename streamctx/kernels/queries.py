@@ -17,7 +17,6 @@ from streamctx.kernels.jit import (
     outline,
     view,
 )
-from streamctx.kernels.jit.dicts import set_item
 from streamctx.kernels.trie import nodes
 from streamctx.kernels.trie.blocks import WIDE_BITS
 
@@ -39,9 +38,11 @@ def _add_levels(m: State) -> None:
         if not table[2]:
             chances[m.lasts[i]] += levels.mass(m, i)
         elif by_count or by_seen:
-            for offset in range(table[2]):
+            is_direct = table[2] >= m.n_codes  # no two codes collide, so each is at its own offset
+            for offset in range(min(table[2], m.n_codes)):
                 code, count, repeats = nodes.read(table, offset)
-                chances[code] += by_count * count + by_repeat * repeats + by_seen * (count > 0)
+                share = by_count * count + by_repeat * repeats + by_seen * (count > 0)
+                chances[offset if is_direct else code] += share
             chances[m.lasts[i]] += weight.last
 
 
@@ -148,27 +149,6 @@ def _list_chances(m: State, slot: int) -> int:
 def distribution(address: int, slot: int) -> int:
     """The known codes' probabilities, in order, at the front of `m.chances`; and how many."""
     return _list_chances(view(CORE, address), slot)
-
-
-@inline
-def hand_over(m: State, table: int, keys: int, n_keys: int) -> None:
-    """Put the front of `m.chances` in a dict, under the first keys of a list."""
-    for index in range(n_keys):
-        if not set_item(table, keys, index, m.chances[index]):
-            raise MemoryError
-
-
-@Entry
-def fill_dict(address: int, slot: int, table: int, keys: int, n_keys: int) -> bool:
-    """Give the known symbols their probabilities; or say False, if they are not `n_keys`.
-
-    `table` and `keys` are the ids of a dict and a list, which the caller keeps alive.
-    """
-    m = view(CORE, address)
-    if m.n_known != n_keys:
-        return False
-    hand_over(m, table, keys, min(_list_chances(m, slot), n_keys) if n_keys else 0)
-    return True
 
 
 @Entry

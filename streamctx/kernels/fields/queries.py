@@ -56,15 +56,6 @@ def distribution(address: int, slot: int) -> int:
 
 
 @Entry
-def fill_dict(address: int, slot: int, table: int, keys: int, n_keys: int) -> bool:
-    m = view(CORE, address)
-    if m.n_known != n_keys:
-        return False
-    queries.hand_over(m, table, keys, _list_chances(m, slot) if n_keys else 0)
-    return True
-
-
-@Entry
 def top(address: int, slot: int, k: int, n_excluded: int) -> int:
     """The codes that are no candidates keep their order, so the best are among the best before."""
     m = view(CORE, address)

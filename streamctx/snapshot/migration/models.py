@@ -141,8 +141,24 @@ def _rule(kind: str, state: dict[str, Any], n_seen: int) -> dict[str, Any]:
     if kind == "Predictor":  # the settled factors begin as the live ones, less the third table
         tables = {key: np.append(state[key], state[key][:_SETTLED]) for key in ("factors", "rates")}
         added = {"events": np.zeros(0, np.int32), "rehearsed_at": n_seen, "neighbours": None}
-        return state | tables | added
+        return state | tables | added | (_refinement(state) if "mixer" in state else {})
     if kind == "ContextTree":
         events = state["trail"].view("<i4").reshape(-1, 2) * np.array([2, 1], np.int32)
         return state | {"trail": events.ravel()}
     return state
+
+
+def _refinement(state: dict[str, Any]) -> dict[str, Any]:
+    """The counters are as they were. The mixer's weights become the row that every fork shares.
+
+    They were in 4 sets. Each had 16 for each of 8 contexts, by a counter's experience, and 16 for
+    the blend. Each input now gets a mean of its weights that favours the large ones, because
+    those that were seldom used have stayed near 0.
+    """
+    weights = state["mixer"].reshape(4, 9, 16)
+    require(np.all(np.abs(weights) <= 1e6), "a table's values are out of range")
+    means = (weights**3).sum(axis=(0, 2)) / ((weights**2).sum(axis=(0, 2)) + 1e-9)
+    row = np.zeros((1, 24), np.float32)
+    row[0, :8] = means[:8]
+    row[0, 16] = means[8]
+    return {"rows": np.zeros(1, np.int32), "mixer": row, "gain": 0.0}
