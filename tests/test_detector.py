@@ -191,3 +191,16 @@ def test_next_activity_beats_every_fixed_order(shared, name):
     for order in range(9):
         fixed = sc.evaluate(sc.MarkovChain(order), symbols)
         assert ours.accuracy > fixed.accuracy and ours.bits < fixed.bits
+
+
+def test_a_first_fatal_line_stands_out_where_new_lines_are_common_unless_fatal_ones_are_too():
+    def alarmed(level):
+        lines = [f"{level} kind {n}" if n % 50 == 0 else f"INFO step {n % 3}" for n in range(1000)]
+        detector = sc.SurpriseDetector()
+        detector.update_many(lines)
+        detector = sc.from_bytes(detector.to_bytes())
+        alarms = detector.update_many(["INFO nonfatal", "INFO step 2", "sshd: Fatal: no memory"])
+        return [(alarm.position, alarm.cause) for alarm in alarms]
+
+    assert alarmed("INFO") == [(2, "new")]
+    assert alarmed("FATAL") == []

@@ -38,6 +38,7 @@ class _Seen(NamedTuple):
     bits: float
     flags: int
     is_new: bool  # the model has never learned the symbol
+    is_grave: bool
     before: int  # if its stream's previous event was a fault: that one's incident, or NO_INCIDENT
     now: int
 
@@ -62,28 +63,30 @@ class Judge:
         self._is_per_stream = per == "stream"
         self._known = np.zeros(signatures.n_symbols, bool)  # the model has been seen to know them
         self._known[UNTRACKED] = True
-        self._everything = np.ones(signatures.n_symbols, bool)
         self._new_symbols = 0.0  # how many have come lately
+        self._new_grave = 0.0  # of those
 
     @property
     def known(self) -> np.ndarray:
         """The symbols whose events need not be judged for being new."""
-        return self._known if self._are_new_symbols_rare else self._everything
+        if self._are_rare(self._new_symbols):
+            return self._known
+        return self._known | ~(self._signatures.is_grave & self._are_rare(self._new_grave))
 
     @property
     def _memory(self) -> float:
         return min(self.order.n, HORIZON)
 
-    @property
-    def _are_new_symbols_rare(self) -> bool:
+    def _are_rare(self, n_lately: float) -> bool:
         usual = max(NEW_SHARE * self.order.rate * self._memory, 1)
-        return self.order.level < math.inf and self._new_symbols < usual
+        return self.order.level < math.inf and n_lately < usual
 
     def pass_time(self, n_units: int) -> None:
-        n_symbols = self._signatures.take_arrivals()
+        n_symbols, n_grave = self._signatures.take_arrivals()
         fading = math.exp(-n_units / max(self._memory, 1))
         if self.order.n > self.order.warm_up / 2:  # at first, all is new
             self._new_symbols = self._new_symbols * fading + n_symbols
+            self._new_grave = self._new_grave * fading + n_grave
         self.triage.pass_time(n_units, fading)
 
     def forget(self, symbols: np.ndarray) -> None:
@@ -137,7 +140,8 @@ class Judge:
         is_new = bool(may_be_new) and not self._model.top(1, key, among=[symbol])
         signature = Signature("order", names[previous], names[number])
         before = int(tallies[slot]["fault"])
-        return _Seen(symbol, key, signature, bits, flags, is_new, before, block.first + index)
+        kinds = is_new, bool(self._signatures.is_grave[number])
+        return _Seen(symbol, key, signature, bits, flags, *kinds, before, block.first + index)
 
     def _fault(self, seen: _Seen) -> tuple[str, Grade] | None:
         """What is unusual in an event's place in its stream, if anything, and how gravely."""
@@ -147,9 +151,11 @@ class Judge:
             return "new" if seen.is_new else "surge", Grade.SURGE
         cause = "new" if seen.is_new else "surprise"
         grade = Grade.of(seen.bits - self.order.level)
-        if seen.is_new and self._are_new_symbols_rare:
-            if self._new_symbols < USUAL_LONE:
-                grade = Grade.SURE if self._new_symbols < 0.5 else Grade.FIRST
+        # A young log still brings new lines all the time, but seldom new fatal ones.
+        n_alike = self._new_grave if seen.is_grave else self._new_symbols
+        if seen.is_new and self._are_rare(n_alike):
+            if n_alike < USUAL_LONE:
+                grade = Grade.SURE if n_alike < 0.5 else Grade.FIRST
             return cause, grade
         if seen.before:  # its context is spoilt, so its surprise says nothing
             is_odd = self._is_odd_sequel(seen.signature, seen.before, seen.now)
@@ -277,6 +283,7 @@ class Judge:
             "triage": self.triage.state(),
             "known": np.flatnonzero(self._known),
             "new_symbols": self._new_symbols,
+            "new_grave": self._new_grave,
         }
 
     def restore(self, state: dict[str, Any], slots: list[int]) -> None:
@@ -286,6 +293,7 @@ class Judge:
         self.triage.restore(state["triage"])
         self._known[state["known"]] = True
         self._new_symbols = settings.number("count", state["new_symbols"])
+        self._new_grave = settings.number("count", state["new_grave"])
 
 
 def _optional(seconds: float) -> float | None:

@@ -7,6 +7,7 @@ row `n` is that of the symbol numbered `n`, and stands for all that follows it.
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -38,6 +39,9 @@ MOST_USUAL = 0.3  # a signature that is commoner cannot surge
 SETTLED = 16  # visits for each successor, after which a new successor is odd
 SYMBOL_BYTES = 1024  # of the room for symbols, for each
 
+_LOOKED_AT = 200  # characters
+_GRAVE = re.compile(r"(?<![a-z])(fatal|panic|critical|severe|emerg)(?![a-z])", re.IGNORECASE)
+
 ROW = records.record(
     previous="i4",  # UNTRACKED in a free row, and in a symbol's
     symbol="i4",
@@ -65,7 +69,9 @@ class Signatures:
         self.n_symbols = n_rows // 4
         self.symbols: list[Symbol] = [None] * self.n_symbols  # by number
         self.symbols[START_ID], self.symbols[END_ID] = START, END
+        self.is_grave = np.zeros(self.n_symbols, bool)  # its text has a log's highest level in it
         self._n_arrivals = 0  # of symbols, since `take_arrivals`
+        self._n_grave = 0  # of those
         self._index = np.zeros(2 << n_rows.bit_length(), np.int32)
         self._totals = np.zeros(1, TOTALS)
         self._totals["proof"] = PROOF
@@ -95,7 +101,9 @@ class Signatures:
         number = self.numbers[symbol] = self._free.pop()
         self.symbols[number] = symbol
         self._room -= size
+        self.is_grave[number] = is_grave = _is_grave(symbol)
         self._n_arrivals += 1
+        self._n_grave += is_grave
         return number
 
     def encode(self, symbols: Sequence[Symbol]) -> Any:
@@ -135,9 +143,10 @@ class Signatures:
         totals = self._totals[0]
         totals.proof = PROOF + (totals.proof - PROOF) * math.exp(-n_events / CALM)
 
-    def take_arrivals(self) -> int:
-        """How many symbols have come for the first time since the last call."""
-        arrivals, self._n_arrivals = self._n_arrivals, 0
+    def take_arrivals(self) -> tuple[int, int]:
+        """How many symbols have come for the first time since the last call, and how many grave."""
+        arrivals = self._n_arrivals, self._n_grave
+        self._n_arrivals = self._n_grave = 0
         return arrivals
 
     def make_room(self) -> np.ndarray:
@@ -171,12 +180,14 @@ class Signatures:
             "proof": self._totals["proof"].item(),
             "has_forgotten": self._totals["has_forgotten"].item(),
             "arrivals": self._n_arrivals,
+            "grave": self._n_grave,
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         for number, symbol in state["symbols"]:
             require(number >= FIRST_ID, "a symbol's number is taken")
             self.symbols[number] = checked_symbol(symbol)[0]
+            self.is_grave[number] = _is_grave(symbol)
         records.fill(self.rows, state["used"], state["rows"])
         for name in "previous", "symbol":
             records.require_within(self.rows[name], 0, self.n_symbols, "a signature")
@@ -185,7 +196,14 @@ class Signatures:
         self._totals["proof"] = state["proof"]
         self._totals["has_forgotten"] = state["has_forgotten"]
         self._n_arrivals = int(state["arrivals"])
+        self._n_grave = int(state["grave"])
         self._take_stock()
+
+
+def _is_grave(symbol: Symbol) -> bool:
+    if type(symbol) is tuple:
+        return any(map(_is_grave, symbol))
+    return type(symbol) is str and bool(_GRAVE.search(symbol, 0, _LOOKED_AT))
 
 
 def _rarer_half(rows: np.ndarray, counts: np.ndarray) -> np.ndarray:
