@@ -64,6 +64,14 @@ def test_halves_of_a_real_log_give_nothing(shared):
     assert alarms <= 1
 
 
+@pytest.mark.parametrize("burst", ["a" * 60, "ab" * 30])
+def test_a_burst_of_symbols_that_both_samples_have_is_listed_once(burst):
+    noise = "".join(random.Random(0).choices("abcd", k=6000))
+    [change] = sc.contrast(learned([noise[:3000]]), learned([noise[3000:] + burst]))
+    assert "".join((*change.context, change.symbol)) in burst
+    assert change.before == 0 and change.after > 0.5
+
+
 def test_models_that_cannot_be_compared_are_named():
     with pytest.raises(TypeError, match="not a FractalMachine"):
         sc.contrast(sc.FractalMachine(), sc.Predictor())

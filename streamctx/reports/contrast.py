@@ -62,20 +62,33 @@ def contrast(a: Any, b: Any) -> list[Change]:
     least = math.log(n_tests / FALSE_RATE)
     changes = _pick(tree, margins, least)
     listed = {change.symbol for change in changes}
-    changes += [change for change in _one_sided(tree, least) if change.symbol not in listed]
+    for burst in _bursts(tree, least):
+        if listed.isdisjoint((*burst.context, burst.symbol)):
+            listed.add(burst.symbol)
+            changes.append(burst)
     return sorted(changes, key=lambda change: (_rank(change.bits), change.before - change.after))
 
 
-def _one_sided(tree: JointTree, least: float) -> Iterator[Change]:
-    """Common symbols that one sample lacks. In a burst they share no stratum with the other."""
-    root = tree.levels[0]
-    sizes = root.counts.sum(axis=1, keepdims=True)
-    nats = -(root.counts * np.log(sizes / sizes.sum())).sum(axis=0)
-    shares = root.shares
-    for cell in np.flatnonzero((root.counts.min(axis=0) == 0) & (nats > least)):
-        before, after = shares[:, cell].tolist()
-        symbol = tree.names[root.symbols[cell]]
-        yield Change((), symbol, before, after, nats.item(cell) / math.log(2))
+def _bursts(tree: JointTree, least: float) -> Iterator[Change]:
+    """Symbols, and runs of one or two, that are common in one sample and that the other lacks.
+
+    They come shortest first. Nearly all of a burst is in strata that the samples do not share.
+    """
+    sizes = tree.levels[0].counts.sum(axis=1)
+    for length, level in enumerate(tree.levels):
+        nats = -np.log(sizes / sizes.sum()) @ level.counts
+        shares = level.shares
+        for cell in np.flatnonzero((level.counts.min(axis=0) == 0) & (nats > least)):
+            context = tree.context(length, level.nodes[cell])
+            symbol = tree.names[level.symbols[cell]]
+            if _is_run((*context, symbol)):
+                before, after = shares[:, cell].tolist()
+                yield Change(context, symbol, before, after, nats.item(cell) / math.log(2))
+
+
+def _is_run(symbols: tuple[Symbol, ...]) -> bool:
+    """Whether they are all the same, or are two that take turns at least twice."""
+    return len(set(symbols)) == 1 or (len(symbols) >= 4 and symbols[2:] == symbols[:-2])
 
 
 def _margins(tree: JointTree) -> list[np.ndarray]:
