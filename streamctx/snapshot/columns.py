@@ -93,7 +93,8 @@ def _unpacked(saved: dict[str, Any], kind: Any, most: int) -> np.ndarray:
     narrow = np.frombuffer(saved["values"], saved["type"])
     if saved["type"] in _REAL:
         require(len(narrow) <= most and np.dtype(kind).kind == "f", "a column is malformed")
-        return narrow.astype(kind)
+        with np.errstate(invalid="ignore", over="ignore"):  # the caller checks the values
+            return narrow.astype(kind)
     require(0 <= saved["length"] <= most and saved["bits"] in (32, 64), "a column is malformed")
     values = np.zeros(saved["length"], f"i{saved['bits'] // 8}")
     values[: len(narrow)] = narrow
