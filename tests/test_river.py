@@ -141,13 +141,18 @@ def test_answers_that_are_held_never_change():
 def test_wrapped_models_stay_near_the_bare_one(make):
     losses = with_river.wrapped_losses(make, n=2000)
     bare = losses.pop("Bare model")
-    # Six copies of each sample are proof of the longest context, to an exact posterior and to a
-    # criterion that leaves one sample out.
+    # Six copies of each sample are proof of the longest context, to an exact posterior.
     if isinstance(make(), sc.ContextTreeWeighting):
         assert losses.pop("LeveragingBaggingClassifier") < bare + 0.75
-    elif getattr(make(), "criterion", None) == sc.ContextTree().criterion:
-        assert losses.pop("LeveragingBaggingClassifier") < bare + 1.5
     assert {name: loss for name, loss in losses.items() if loss > bare + 0.25} == {}
+
+
+def test_copies_of_an_event_do_not_grow_the_default_tree():
+    once, often = sc.ContextTree(), sc.ContextTree()
+    for x, y in sc.with_context(({}, y) for y in bench.markov_source(1000)):
+        for model in once, *[often] * 6:
+            model.learn_one(x, y)
+    assert len(sc.from_bytes(often.to_bytes()).reprune()) <= len(once.reprune()) < 30
 
 
 @pytest.mark.parametrize("name", RESAMPLERS)

@@ -39,7 +39,7 @@ from streamctx.kernels.step import (
     TOO_SURPRISING,
 )
 from streamctx.kernels.trie import arrays, slots
-from streamctx.symbols import Symbol, checked
+from streamctx.symbols import Context, Symbol, checked
 
 MAX_DEPTH = 10_000
 MAX_SIZE = 32_768  # MiB; indices have 31 bits
@@ -123,6 +123,8 @@ class Engine:
         self.chunk_size = max(64, min(16384, store.budget // 2048, 2**21 // store.memory))
         self._stride = self.chunk_size  # less while chunks are being cut short
         self.spare = Spare(store, self.alphabet.codes.first)
+        self._latest_context: Context | None = None  # that was learned after,
+        self._n_copies = 0  # and how many more times
         self._regrow = 0  # its address, once it has been needed
         for name, entry in rule.entries.items():
             setattr(store, name, entry.address)
@@ -354,6 +356,11 @@ class Engine:
             code = self.alphabet.code(symbol)  # a bad symbol is refused before the context is kept
         if self.is_owing:
             self.maintain()
+        if type(context) is Context:  # each belongs to one event, which bagging may repeat
+            self._n_copies = self._n_copies + 1 if context is self._latest_context else 0
+            self._latest_context = context
+            if self._n_copies:
+                self.rule.note_copy(self._n_copies)
         rest = context if self.fields else self.spare.stand(context)
         if rest is not None:
             self.stand(rest, True)

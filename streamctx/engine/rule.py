@@ -69,6 +69,9 @@ class Rule:
     def expect(self, engine: Any, n_symbols: int) -> None:
         """A chunk of so many is about to be stepped through."""
 
+    def note_copy(self, n_before: int) -> None:
+        """An event is about to be learned that has just been learned so many times."""
+
     def recover(self, engine: Any) -> None:
         """The thread that was within `sampling` is gone."""
 

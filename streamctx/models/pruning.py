@@ -52,6 +52,7 @@ class Pruned(Rule):
         self._every = every
         self._half_life = math.inf
         self._pruned_at = 0
+        self._n_twins = 0  # for each observation, the others that are copies of the same event
         self._is_deferring = False  # within `learn_sequence`
 
     def prepare(self, max_bytes: int, half_life: float | None) -> int:
@@ -100,6 +101,9 @@ class Pruned(Rule):
             rows, inside = champions.rows, champions.ranks <= index
         elif alpha is not None:
             rows, inside = criteria.penalised(counts, alpha, cost)
+        elif name == "loo":
+            copies = 1 + self._n_twins / max(self.store.n_seen, 1)
+            rows, inside = criteria.loo(counts, cost, copies)
         elif name == "kt":
             rows, inside = criteria.kt(counts)
         else:
@@ -127,6 +131,9 @@ class Pruned(Rule):
     def expect(self, engine: Engine, n_symbols: int) -> None:
         if not self._is_deferring:
             engine.pay()
+
+    def note_copy(self, n_before: int) -> None:
+        self._n_twins += 2 * n_before
 
     def recover(self, engine: Engine) -> None:
         self._is_deferring = False
@@ -157,19 +164,22 @@ class Pruned(Rule):
         self, engine: Engine, other: Engine, code_map: np.ndarray, node_map: np.ndarray
     ) -> None:
         store = self.store
-        events = other.rule.state()["trail"].view(store.trail.dtype)
+        theirs = other.rule.state()
+        self._n_twins += theirs["twins"]
+        events = theirs["trail"].view(store.trail.dtype)
         self._set_trail(np.append(self._trail(), kept.mapped(events, code_map, node_map)))
         if len(store.losses) and len(other.store.losses):
             store.losses[:] += other.store.losses * (store.unit / other.store.unit)
             store.chosen = int(store.losses.argmin())
 
     def state(self) -> dict[str, Any]:
-        own = {"pruned_at": self._pruned_at, "chosen": self.store.chosen}
+        own = {"pruned_at": self._pruned_at, "chosen": self.store.chosen, "twins": self._n_twins}
         return own | {"losses": self.store.losses, "trail": self._trail().view(np.int32)}
 
     def restore(self, saved: dict[str, Any]) -> None:
         store = self.store
         self._pruned_at = settings.whole("pruned_at", saved["pruned_at"], 0, store.n_seen)
         store.chosen = settings.whole("chosen", saved["chosen"], 0, max(len(store.losses) - 1, 0))
+        self._n_twins = settings.whole("twins", saved.get("twins", 0), 0, NEVER)
         refill(store.losses, saved["losses"], -1, 1e30)
         self._set_trail(kept.checked(store, saved["trail"]))

@@ -84,7 +84,7 @@ class History(Snapshotted, base.Transformer):
     def transform_one(self, x: dict[Any, Any]) -> dict[Any, Any]:
         stream = self._streams.get(None if self.by is None else self._key(x))
         if stream is None:
-            return {**x, "context": _UNBEGUN}
+            return {**x, "context": self._context([START])}
         if stream.context is None:
             stream.context = self._context(stream.past)
         return {**x, "context": stream.context}
@@ -136,10 +136,8 @@ class History(Snapshotted, base.Transformer):
         return stream
 
     def _context(self, past: list[Symbol]) -> tuple[Symbol, ...]:
-        if self.depth or len(past) <= SHOWN:
-            return tuple(past[-self._shown :])
-        context = Context(past[-SHOWN:])
-        context.source = past, len(past)
+        context = Context(past[-self._shown :])
+        context.source = (list(context), len(context)) if self.depth else (past, len(past))
         return context
 
     def _admit(self, label: Symbol) -> tuple[Symbol, int]:

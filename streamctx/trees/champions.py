@@ -83,11 +83,13 @@ class Champions:
             self.ranks, self.rows["gain"]
         )
 
-    def held_out_gains(self) -> np.ndarray:
-        """The nats that each champion saves over the root, by leave-one-out."""
+    def held_out_gains(self, copies: float = 1.0) -> np.ndarray:
+        """The nats that each champion saves over the root, by leaving out `copies` at a time."""
         inside = self.ranks < len(self)
         rows, n_codes = survey.subtree(self.rows, inside), self.counts.n_codes
         keys, counts = self.counts.table(rows)
+        counts /= copies
+        rows["total"] /= copies
         starts = np.append(0, np.cumsum(rows["distinct"]))
         base = 1 / max(self.counts.n_symbols, 1)
         gains = np.empty(len(rows))

@@ -16,20 +16,22 @@ Choice = tuple[np.ndarray, np.ndarray]
 LEAST_ALPHA = 0.25  # below it, champions are mostly noise, and the whole trie must be searched
 
 
-def loo(counts: Counts, cost: str = "leaves") -> Choice:
-    champions = Champions(counts, cost, LEAST_ALPHA)
-    return champions.rows, champions.ranks <= best_held_out(champions)
+def loo(counts: Counts, cost: str = "leaves", copies: float = 1.0) -> Choice:
+    champions = Champions(counts, cost, LEAST_ALPHA * copies)
+    return champions.rows, champions.ranks <= best_held_out(champions, copies)
 
 
-def best_held_out(champions: Champions) -> int:
+def best_held_out(champions: Champions, copies: float = 1.0) -> int:
     """The index of the champion that best predicts each observation from all the others.
 
     The champions were themselves chosen on every observation, which flatters the larger ones. So
     each leaf must also earn a nat, and a tree must beat the root alone by ln n nats.
+
+    Where each event was learned about `copies` times, so many counts are one observation.
     """
     sizes = champions.sizes()
-    merits = champions.held_out_gains() - sizes - champions.counts.log_n * (sizes > 1)
-    merits = merits[: champions.index_at(LEAST_ALPHA) + 1]
+    merits = champions.held_out_gains(copies) - sizes - champions.counts.log_n * (sizes > 1)
+    merits = merits[: champions.index_at(LEAST_ALPHA * copies) + 1]
     return int(np.argmax(merits >= merits.max() - 1e-6))  # at a tie, the smaller
 
 
