@@ -140,7 +140,8 @@ class Streams(Slots):
 
     def restore(self, state: dict[str, Any], n_symbols: int) -> list[int]:
         """Returns the slots, in the order of `state`."""
-        slots, totals = [self.slot(key) for key in state["keys"]], self._totals[0]
+        slots = np.atleast_1d(self.encode(list(state["keys"]), len(state["keys"]))).tolist()
+        totals = self._totals[0]
         require(len(self.slots) == len(slots), "a key is listed twice")
         columns = {name: state["rows"][name] for name in _SAVED}
         records.require_within(columns["status"], OPEN, ASLEEP + 1, "a stream's status")

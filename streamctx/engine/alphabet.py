@@ -58,8 +58,6 @@ class Alphabet(Vocabulary):
         self._offered: list[int] = []
         self.on_offer: Callable[[int, Symbol], None] | None = None
         self._known: list[Symbol] = []
-        # The known symbols, and a dict of them: copying it is faster than building one.
-        self.blank: tuple[list[Symbol], dict[Symbol, float]] = [], {}
         store.is_open = closed is None
         self.codes.add(None, GAP)
         self.symbols += None, START, END
@@ -175,7 +173,6 @@ class Alphabet(Vocabulary):
             self.symbols[code] = None
         self._free += codes.tolist()
         self._known = []
-        self.blank = [], {}
 
     # The known ones
 
@@ -195,9 +192,6 @@ class Alphabet(Vocabulary):
     def is_known(self, symbol: Symbol) -> bool:
         code = self.codes.get(symbol)
         return code is not None and bool(self._store.symbols["known"][code])
-
-    def renew_blank(self) -> None:
-        self.blank = self.known(), dict.fromkeys(self.known(), 0.0)
 
     # Snapshots
 

@@ -19,6 +19,7 @@ from streamctx.symbols import Symbol, checked_key
 
 OVERHEAD = 288  # bytes for a key's places in the dict, the list and the column, as they grow
 
+_CODES_AT_A_TIME = 1 << 16  # so that saving borrows little memory
 _SAVED = {"used": "i8"} | dict.fromkeys(["node", "length", "reach", "held", "is_live"], "i4")
 
 
@@ -169,11 +170,17 @@ class Streams(Keys):
         slots = self.open_slots()
         records = store.streams[slots]
         streams.name_nodes(store.address, records)
-        rings = self.table.rings()[slots]
-        places = (records["head"][:, None] + np.arange(store.memory, dtype=np.int32)) % store.memory
-        pasts = np.take_along_axis(rings, places, axis=1)[_is_held(records["held"], store.memory)]
+        n_parts = int(records["held"].sum()) // _CODES_AT_A_TIME + 1
+        pasts = np.concatenate([self._pasts(part) for part in np.array_split(slots, n_parts)])
         saved = {name: records[name] for name in _SAVED} | {"pasts": pasts}
         return {"keys": self.keys(slots), "columns": columns.pack(saved)}
+
+    def _pasts(self, slots: np.ndarray) -> np.ndarray:
+        """The codes that their rings hold, each stream's oldest first."""
+        store = self._store
+        held = store.streams["held"][slots]
+        places = (store.streams["head"][slots] - held.cumsum()).repeat(held) + np.arange(held.sum())
+        return self.table.rings()[slots.repeat(held), places % store.memory]
 
     def restore(self, state: dict[str, Any]) -> None:
         store = self._store
@@ -184,7 +191,7 @@ class Streams(Keys):
         for name in _SAVED:
             records[name] = saved[name]
         self._check(records, saved["pasts"])
-        slots = np.array([self.slot(key) for key in keys], np.int64)
+        slots = self.encode(keys, len(keys))
         require(len(self.slots) == len(keys), "a key is listed twice")
         records["size"] = self.table.sizes[slots]
         store.streams[slots] = records
