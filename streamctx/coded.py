@@ -48,7 +48,7 @@ class Coded(Sequence[Symbol]):
         return len(self.codes)
 
     def __getitem__(self, index: Any) -> Any:
-        """A slice or an array of places gives another `Coded`."""
+        """A slice, or an array that picks places, gives another `Coded`."""
         codes = self.codes[index]
         return Coded(self.pool, codes) if codes.ndim else self.pool.values[codes]
 
@@ -68,6 +68,24 @@ class Coded(Sequence[Symbol]):
         """The values of the codes that occur, by arrival, and each item's place among them."""
         firsts, picks = distinct(self.codes)
         return self[firsts].tolist(), picks
+
+
+class Sieve:
+    """Passes on the values of columns, less most of those that it has passed on before."""
+
+    def __init__(self) -> None:
+        self._token: object = None
+        self._is_fresh = np.zeros(0, bool)  # by code
+
+    def __call__(self, items: Sequence[Symbol]) -> Sequence[Symbol]:
+        if not isinstance(items, Coded):
+            return items
+        if items.pool.token is not self._token:
+            self._token = items.pool.token
+            self._is_fresh = np.ones(len(items.pool.values), bool)
+        fresh = items[self._is_fresh.take(items.codes)]
+        self._is_fresh[fresh.codes] = False
+        return occurring(fresh)
 
 
 def occurring(items: Sequence[Symbol]) -> Sequence[Symbol]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import Any, TypeAlias
@@ -20,11 +21,13 @@ _WORTH_TAKING_TOGETHER = 16
 _NUMBER_WIDTHS = (11, 21, 32)  # characters that numpy allows an int32, an int64 and a float
 
 
-class BadItem(Exception):
+class BadItem(ValueError):
     """An item of a chunk was refused. Those before it are good."""
 
     def __init__(self, index: int, error: Exception) -> None:
-        self.index, self.error = index, error
+        super().__init__(error)
+        self.index = index
+        self.error = error
 
     def placed(self) -> Exception:
         """The item's own error, with its position."""
@@ -118,8 +121,9 @@ def as_list(chunk: Chunk) -> Any:
 def _ends_restored(items: list[Any]) -> list[Any]:
     """An array or column of text holds END as its text, and so does any that is made from it."""
     text = repr(END)
-    if text not in filter(str.__instancecheck__, items):
-        return items
+    with contextlib.suppress(TypeError):  # one cannot be hashed
+        if {text}.isdisjoint(items):
+            return items
     return [END if type(item) is str and item == text else item for item in items]
 
 

@@ -13,8 +13,33 @@ from streamctx.index import Index
 from streamctx.kernels.factorize import distinct
 from streamctx.symbols import Symbol, checked_key, plain_sizes
 
-_NO_CODE = -1
-_MANY = 32
+_NO_CODE = -(2**63)
+_MANY = 32  # keys; fewer are quicker one by one
+
+
+class _Memo:
+    """A cache of the slots of some kind of codes. An entry holds while its slot names its code."""
+
+    def __init__(self, kind: object, n_places: int) -> None:
+        self.kind = kind
+        self.n_places = 1 << (n_places - 1).bit_length()
+        self.codes = np.full(1, _NO_CODE)  # by slot
+        self._slots = np.zeros(self.n_places, np.int32)
+
+    def _places(self, codes: np.ndarray) -> np.ndarray:
+        """Neighbouring codes do not collide."""
+        return (codes + (((codes >> 17) * 0x2545F4914F6CDD1D) >> 32)) & (self.n_places - 1)
+
+    def recall(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Their slots, and the indices at which those are wrong."""
+        slots = self._slots.take(self._places(codes))
+        return slots, (self.codes.take(slots) != codes).nonzero()[0]
+
+    def note(self, codes: np.ndarray, slots: np.ndarray, n_slots: int) -> None:
+        if len(self.codes) < n_slots:
+            self.codes = np.append(self.codes, np.full(n_slots, _NO_CODE))
+        self.codes[slots] = codes
+        self._slots[self._places(codes)] = slots
 
 
 class Slots:
@@ -26,10 +51,7 @@ class Slots:
         self._first = first
         self._keys: list[Symbol] = []  # by slot, from the first on
         self._free: list[int] = []
-        # For the pool of the latest coded keys. A slot and a code hold while each names the other.
-        self._token: object = None
-        self._by_code = np.zeros(0, np.int32)
-        self._codes = np.zeros(0, np.int32)  # by slot
+        self._memo: _Memo | None = None
 
     def _reserve(self, n_slots: int) -> None:
         """Make the table at least so long."""
@@ -69,7 +91,11 @@ class Slots:
         if keys is None:
             return np.full(length, self.slot(None), np.int32)
         if isinstance(keys, Coded):
-            return self._recall(keys)
+            return self._recall(keys, keys.codes, keys.pool.token, len(keys.pool.values))
+        if isinstance(keys, np.ndarray) and keys.dtype.kind in "iu" and length >= _MANY:
+            codes = keys.astype(np.int64)
+            if codes.min() > _NO_CODE:
+                return self._recall(keys, codes, keys.dtype.kind, 0)
         return sequences.translate(keys, self.slots.first, self.slot, self._slots_of_plain)
 
     def _slots_of_plain(self, keys: list[Any]) -> np.ndarray | None:
@@ -81,7 +107,7 @@ class Slots:
         self._slots_of_plain(once)
         return _numbers(map(self.slots.quickest().get, keys), keys)
 
-    def _slots_of(self, keys: list[Symbol], sizes: np.ndarray) -> np.ndarray:
+    def _slots_of(self, keys: list[Symbol], sizes: Any) -> np.ndarray:
         """`slot` for many checked keys. Each is offered a slot, and takes it if it has none."""
         n_keys = len(keys)
         if n_keys > len(self._free):
@@ -100,33 +126,28 @@ class Slots:
             self._free.append(slot)
         return slots
 
-    def _recall(self, keys: Coded) -> np.ndarray:
-        """Python looks a code up only once in the life of its stream."""
-        if keys.pool.token is not self._token:
-            self._codes = np.zeros(0, np.int32)
-            self._by_code = np.zeros(len(keys.pool.values), np.int32)
-            self._token = keys.pool.token
-        self._cover_slots()
-        slots = self._by_code.take(keys.codes)
-        unknown = (self._codes.take(slots) != keys.codes).nonzero()[0]
+    def _recall(self, keys: Any, codes: np.ndarray, kind: object, n_dense: int) -> np.ndarray:
+        """For keys that have numbers. Python sees one about once in the life of its stream."""
+        n_places = max(n_dense, 2 * (len(self._keys) + len(codes)))
+        memo = self._memo
+        if memo is None or memo.kind != kind or memo.n_places < n_places:
+            memo = self._memo = _Memo(kind, 2 * n_places)
+        slots, unknown = memo.recall(codes)
         if len(unknown):
-            codes = keys.codes.take(unknown)
-            once = codes.take(distinct(codes)[0])
-            values = keys.pool.values.take(once).tolist()
-            found = self._by_code[once] = self._slots_of(values, keys.pool.n_bytes.take(once))
-            self._cover_slots()
-            self._codes[found] = once
-            slots[unknown] = self._by_code.take(codes)
+            firsts, picks = distinct(codes.take(unknown))
+            firsts = unknown.take(firsts)
+            values = keys[firsts].tolist()
+            is_pooled = isinstance(keys, Coded)
+            sizes = keys.pool.n_bytes.take(codes.take(firsts)) if is_pooled else plain_sizes(values)
+            found = self._slots_of(values, sizes)
+            memo.note(codes.take(firsts), found, self._first + len(self._keys))
+            slots[unknown] = found.take(picks)
         return slots
-
-    def _cover_slots(self) -> None:
-        if len(self._codes) < (n_slots := self._first + len(self._keys)):
-            self._codes = np.append(self._codes, np.full(n_slots, _NO_CODE, np.int32))
 
     def free(self, slot: int) -> None:
         """Forget its key, if it has one."""
-        if slot < len(self._codes):
-            self._codes[slot] = _NO_CODE
+        if self._memo and slot < len(self._memo.codes):
+            self._memo.codes[slot] = _NO_CODE
         if self.slots.get(key := self.key(slot)) == slot:
             self.slots.discard(key)
             self._keys[slot - self._first] = None
@@ -139,7 +160,8 @@ class Slots:
                 self.free(slot)
             return
         slots = slots.take(distinct(slots.astype(np.int64))[0])
-        self._codes[slots[slots < len(self._codes)]] = _NO_CODE
+        if self._memo:
+            self._memo.codes[slots[slots < len(self._memo.codes)]] = _NO_CODE
         index, held, first = self.slots.quickest(), self._keys, self._first
         slots = slots[slots == np.array(list(map(index.get, self.keys(slots))))]
         for place in (slots - first).tolist():

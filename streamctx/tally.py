@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from streamctx.coded import occurring
+from streamctx.coded import Sieve
 from streamctx.events import Batch
 from streamctx.symbols import END, Symbol
 
@@ -41,6 +41,7 @@ class Tally:
         self._after_end = False
         self._keys: set[Symbol] = set()  # those whose hash is a multiple of the stride
         self._stride = 1
+        self._sieve = Sieve()
 
     @property
     def mean_bits(self) -> float:
@@ -72,7 +73,7 @@ class Tally:
 
     def _count_streams(self, batch: Batch) -> None:
         if batch.keys is not None:
-            keys = occurring(batch.keys)
+            keys = self._sieve(batch.keys)
             self._keys.update(keys if self._stride == 1 else self._sampled(keys))
             while len(self._keys) > EXACT_KEYS:
                 self._stride *= 2

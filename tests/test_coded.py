@@ -119,7 +119,9 @@ def test_keys_come_and_go_in_bulk_as_they_do_one_by_one(monkeypatch, most_in_fir
     monkeypatch.setattr(index, "MOST_IN_FIRST", most_in_first)
     rng = np.random.default_rng(0)
     one_by_one, bulk = sc.MarkovChain(2), sc.MarkovChain(2)
-    for kind in [np.array, np.ndarray.tolist, lambda keys: [*map(str, keys[1:]), None]] * 2:
+    kinds = [np.array, np.array, np.ndarray.tolist, lambda keys: [*map(str, keys[1:]), None]]
+    kinds += [np.negative, lambda keys: (-keys).astype(np.uint64), lambda keys: keys << 55]
+    for kind in kinds * 2:
         keys = kind(rng.integers(400, size=600))
         symbols = [sc.END if n == 0 else n for n in rng.integers(3, size=600).tolist()]
         expected = list(map(one_by_one.update, symbols, keys))
@@ -142,6 +144,7 @@ def test_a_watcher_reports_alike_either_way(monkeypatch, tmp_path):
 
     monkeypatch.setattr("streamctx.live.logs.log.BLOCK", 20_000)
     monkeypatch.setattr(spans, "POOLED", 500)
+    monkeypatch.setattr(spans, "MOST_POOLED", 600)
     reports, state = watched()
     monkeypatch.setattr(records, "data_of", lambda lines: None)
     assert reports and (reports, state) == watched()

@@ -146,6 +146,7 @@ def teach(model: Any, reader: Reader, paths: Sequence[str]) -> Tally:
     from streamctx.tally import Tally
 
     tally = Tally()
+    reader.interner.suit(model.max_size)
     for batch in tally.counting_streams(reading.batches(reader, paths, as_lists=False)):
         tally.add(batch.feed(model))
     Session(model).keep_reader(reader)

@@ -17,6 +17,7 @@ from streamctx.events.formats import characters, genetic
 from streamctx.events.formats.logs import LogParser
 from streamctx.events.formats.parquet import parquet_cells
 from streamctx.events.formats.parsers import LineParser
+from streamctx.events.formats.spans import Interner
 from streamctx.events.formats.tables import TableParser
 from streamctx.events.formats.xes import Xes
 from streamctx.events.formats.xlsx import sheet_lines
@@ -77,6 +78,7 @@ class Reader:
         self.notes = Notes(warnings.warn)
         self.progress: Callable[[int], Any] = lambda n_bytes: None
         self.frozen = self.skip_bad = self.is_guess = False
+        self.interner = Interner()
         self._doubts = Doubts(recipe)
         self._last_table: TableParser | None = None
 
@@ -168,6 +170,7 @@ class Reader:
     def _table(self, path: Source, name: str, format: str) -> Iterator[Batch]:
         recipe = self.recipe
         parser = TableParser(recipe, name, "csv" if format == "xlsx" else format)
+        parser.interner = self.interner
         if self._last_table:
             parser.share_times(self._last_table)
         self._last_table = parser

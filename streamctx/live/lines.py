@@ -43,7 +43,7 @@ class ParsedSource:
             has_numbers = options.get("quantize") or options.get("cuts")
             options = options | {"format": "lines" if has_numbers else "log"}
         self.recipe: Recipe = recipe_for(titles, **options)
-        self._interner = Interner()  # one for all files, however many they are
+        self.interner = Interner()  # one for all files, however many they are
         self.parser(self.title)  # it may refuse the format
         if not "a\n".encode(self.recipe.encoding).endswith(b"a\n"):
             raise ValueError(
@@ -54,7 +54,7 @@ class ParsedSource:
     def parser(self, title: str, state: Mapping[str, Any] | None = None) -> LineParser:
         parser = line_parser(replace(self.recipe, order_by=None), title)
         if isinstance(parser, TableParser):
-            parser.interner = self._interner
+            parser.interner = self.interner
         if state:
             parser.restore(state)
         return parser

@@ -191,6 +191,8 @@ class Watcher:
             if (kept := self.session.in_saved_format(recipe)) is not recipe:
                 source.recipe = kept
             self._reader = self.session.reader_for(kept, self.detector.learn == "none")
+        if hasattr(source, "interner"):
+            source.interner.suit(self.model.max_size)
         self.detector.scanner.timing.forget_parts(are_gone=[name] != list(places)[-1:])
         self._source = source
         self._quiet_since = self._last_save = time.monotonic()

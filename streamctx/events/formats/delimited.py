@@ -191,11 +191,16 @@ class Delimited:
 
 def _width(row: list[str]) -> int:
     """The number of cells up to the last that is filled."""
-    return max((at + 1 for at, cell in enumerate(row) if cell.strip()), default=0)
+    width = len(row)
+    while width and not row[width - 1].strip():
+        width -= 1
+    return width
 
 
 def _candidates(lines: list[str]) -> Iterator[_Candidate]:
-    for delimiter in _DELIMITERS:
+    text = "".join(lines)
+    absent = [delimiter for delimiter in _DELIMITERS if delimiter not in text]
+    for delimiter in (each for each in _DELIMITERS if each not in absent[1:]):  # those read alike
         reader = csv.reader(
             (line + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True
         )

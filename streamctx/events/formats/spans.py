@@ -15,8 +15,10 @@ from streamctx.events.formats.values import Faults, as_symbols
 from streamctx.kernels.cells import join_cells, number_cells
 from streamctx.kernels.jit.words import PADDING
 
-POOLED = 1 << 15  # distinct cells, after which a new pool begins
-POOLED_BYTES = 1 << 21
+POOLED = 1 << 15  # distinct cells in the first pool. When one is full, another begins
+MOST_POOLED = 1 << 18
+POOLED_A_MIB = 256  # of a model's cap
+CELL_BYTES = 64  # of a pool's room for texts, for each cell
 
 _decode_list = msgspec.json.Decoder(list).decode
 
@@ -61,6 +63,11 @@ class Interner:
     def __init__(self) -> None:
         self._pool: Pool | None = None
         self._is_json = False
+        self._next_size = self._most = POOLED
+
+    def suit(self, max_size: float) -> None:
+        """Beside a model with such a cap, let the pools grow to hold more keys."""
+        self._most = min(max(int(max_size * POOLED_A_MIB), POOLED), MOST_POOLED)
 
     def columns(self, columns: list[Spans], n_coded: int) -> list[Any] | None:
         """Make the first so many `Coded`. None if one has a cell that is unfit to be a symbol."""
@@ -76,6 +83,7 @@ class Interner:
                 known = self._table, self._texts, self._seed, pool.size
                 if (n_new := number_cells(column.data, column.spans, *known, codes, room)) >= 0:
                     break
+                self._next_size = self._most
             pool = self._start_over(column)
         if n_new:
             faults: Faults = {}
@@ -88,9 +96,9 @@ class Interner:
 
     def _start_over(self, column: Spans) -> Pool:
         """With room for that column at least."""
-        n_cells = max(POOLED, len(column.spans) + 1)
-        n_bytes = max(POOLED_BYTES, len(column.data) + 16 * len(column.spans) + PADDING)
-        self._table = np.zeros(4 << (n_cells - 1).bit_length(), np.int32)
+        n_cells = max(self._next_size, len(column.spans) + 1)
+        n_bytes = max(CELL_BYTES * n_cells, len(column.data) + 16 * len(column.spans) + PADDING)
+        self._table = np.zeros(2 << (n_cells - 1).bit_length(), np.int32)
         self._texts = np.empty(n_bytes // 8, np.int64)
         self._texts[0] = 0
         self._seed = secrets.randbits(62)  # so that nobody can choose keys that collide
