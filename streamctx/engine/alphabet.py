@@ -17,6 +17,7 @@ from streamctx.vocabulary import Vocabulary
 
 BYTES_LISTED = 1024  # of the cap for each listed symbol, whose counts must always fit
 OVERHEAD = 224  # bytes for a symbol's places in the dict, the lists and the columns
+FEWEST_RESERVED = 32  # codes, once one has arrived: growing costs more than learning 100 symbols
 
 _SAVED = {"retired": "i8", "stamp": "i4", "waiting": "i4", "known": "i1", "condemned": "i1"}
 
@@ -110,7 +111,7 @@ class Alphabet(Vocabulary):
         place = self._n_reused + len(self._offered)
         code = self._free[place] if place < len(self._free) else len(self.symbols)
         if code >= len(self._sizes):
-            self._reserve(code + 1)
+            self._reserve(max(code + 1, FEWEST_RESERVED))
         if self.on_offer:
             self.on_offer(code, symbol)
         self._offered.append(code)
