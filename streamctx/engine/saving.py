@@ -29,12 +29,9 @@ def state(engine: Engine) -> dict[str, Any]:
     rows.resolve_all(store.address, root["edge"], forwarded)
     tables = {
         name: [
-            Deferred(
-                functools.partial(
-                    _slab, engine, 2 * start + kind, min(top - start, SLAB), forwarded
-                )
-            )
+            Deferred(functools.partial(_slab, engine, *span, forwarded))
             for start in range(0, top, SLAB)
+            for span in _spans(engine, 2 * start + kind, min(top - start, SLAB))
         ]
         for kind, (name, top) in enumerate(zip(TABLES, arrays.tops(store)))
     }
@@ -50,6 +47,14 @@ def state(engine: Engine) -> dict[str, Any]:
         "rule": engine.rule.state(),
         "fields": engine.fields and engine.fields.state(),
     }
+
+
+def _spans(engine: Engine, first: int, n_rows: int) -> list[tuple[int, int]]:
+    """Those rows in slabs. The oldest contexts can hold most of the successors."""
+    if n_rows == 1 or first & 1 or rows.count_places(engine.address, first, n_rows) <= 4 * SLAB:
+        return [(first, n_rows)]
+    half = n_rows // 2
+    return _spans(engine, first, half) + _spans(engine, first + 2 * half, n_rows - half)
 
 
 def _slab(engine: Engine, first: int, n_rows: int, forwarded: np.ndarray) -> np.ndarray:
@@ -76,8 +81,9 @@ def restore(engine: Engine, saved: dict[str, Any]) -> None:
     engine.alphabet.restore(saved["alphabet"])
     arrays.clear(store)
     for kind, name in enumerate(TABLES):
-        for index, slab in enumerate(saved[name]):
-            _load_slab(engine, 2 * index * SLAB + kind, slab)
+        first = kind
+        for slab in saved[name]:
+            first += 2 * _load_slab(engine, first, slab)
             require(engine.budget.used <= 2 * store.budget, "its contexts exceed its cap")
     require(arrays.has_root(store), "its trie has no root")
     _load_root(store, saved["root"])
@@ -93,7 +99,8 @@ def restore(engine: Engine, saved: dict[str, Any]) -> None:
     engine.budget.schedule()
 
 
-def _load_slab(engine: Engine, first: int, slab: Any) -> None:
+def _load_slab(engine: Engine, first: int, slab: Any) -> int:
+    """Returns its number of rows."""
     store = engine.store
     kinds = ROW_TYPES._asdict() | SUCCESSOR_TYPES._asdict()
     del kinds["note"]
@@ -113,6 +120,7 @@ def _load_slab(engine: Engine, first: int, slab: Any) -> None:
     arrays.reserve(store, 7 * len(successors.code) + 6 * len(notes), n_more)
     fault = rows.load(store.address, first, table, successors)
     require(not fault, rows.FAULTS[fault])
+    return len(notes)
 
 
 def _load_root(store: State, saved: Any) -> None:
