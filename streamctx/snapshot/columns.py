@@ -17,6 +17,8 @@ from streamctx.snapshot.container import require
 _WHOLE = ("<i1", "<i2", "<i4", "<i8")
 _REAL = ("<f4", "<f8")
 _OUTLIER_BYTES = 12
+_WORTH_TRYING = 64  # bytes of a sample, below which another form would save too little
+_EDGES = np.array([0, 1, -(2**7), 2**7, -(2**15), 2**15, -(2**31), 2**31])  # of widths 0, 1, 2, 4
 
 
 def pack(columns: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -50,20 +52,17 @@ def _packed(values: np.ndarray) -> dict[str, Any]:
 
 def _packed_whole(values: np.ndarray) -> dict[str, Any]:
     """The form is chosen on a sample. Differences wrap round, as their sums do."""
-    places = np.arange(1, len(values), max(len(values) // 256, 1) | 1)
-    forms = [
-        (*_narrowest(sample), are_steps)
-        for sample, are_steps in [
-            (values[places], False),
-            (values[places] - values[places - 1], True),
-        ]
-    ]
-    _, base, width, are_steps = min(forms)
-    rest = (np.diff(values, prepend=values[:1] * 0) if are_steps else values) - values.dtype.type(
-        base
-    )
+    stride = max(len(values) // 256, 1) | 1
+    sample = values[1::stride]
+    form = *_narrowest(sample), False
+    if form[0] > _WORTH_TRYING:
+        form = min(form, (*_narrowest(sample - values[:-1:stride]), True))
+    _, base, width, are_steps = form
+    rest = values - base
+    if are_steps:
+        rest[1:] -= values[:-1]
     narrow = rest.astype(f"<i{width}") if width else np.zeros(0, np.int8)
-    outliers = np.flatnonzero(narrow != rest if width else rest != 0)
+    outliers = (narrow != rest if width else rest).nonzero()[0]
     return {
         "type": f"<i{width or 1}",
         "length": len(values),
@@ -78,14 +77,16 @@ def _packed_whole(values: np.ndarray) -> dict[str, Any]:
 
 def _narrowest(sample: np.ndarray) -> tuple[int, int, int]:
     """The bytes that a sample takes; its base; and its width, which is 0 if most are the base."""
-    base = np.sort(sample)[len(sample) // 2] if len(sample) else 0
-    rest = sample - base
-    sizes = {0: _OUTLIER_BYTES * np.count_nonzero(rest)}
-    for width in 1, 2, 4, 8:
-        n_outliers = np.count_nonzero(rest.astype(f"i{width}") != rest)
-        sizes[width] = width * len(rest) + _OUTLIER_BYTES * n_outliers
-    width = min(sizes, key=sizes.__getitem__)
-    return int(sizes[width]), int(base), width
+    if not len(sample):
+        return 0, 0, 0
+    ordered = np.sort(sample)
+    base = ordered.item(len(ordered) // 2)
+    edges = (ordered - base).searchsorted(_EDGES).tolist()  # it wraps only for absurd values
+    sizes = {8: 8 * len(sample)}
+    for width, low, high in zip((0, 1, 2, 4), edges[::2], edges[1::2]):
+        sizes[width] = width * len(sample) + _OUTLIER_BYTES * (len(sample) - (high - low))
+    size, width = min((size, width) for width, size in sizes.items())
+    return size, base, width
 
 
 def _unpacked(saved: dict[str, Any], kind: Any, most: int) -> np.ndarray:
