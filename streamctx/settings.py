@@ -10,6 +10,8 @@ from typing import Any
 
 
 def whole(name: str, value: Any, least: int = 0, most: float = math.inf) -> int:
+    if type(value) is int and least <= value <= most:  # abstract classes are slow to ask
+        return value
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TypeError(f"{name} must be a whole number, not {reprlib.repr(value)}.")
     return int(number(name, value, least, most))

@@ -157,6 +157,16 @@ def test_samples_follow_the_distribution(make):
     assert [len(model.sample(n)) for n in (0, 1, 2, 700)] == [0, 1, 2, 700]
 
 
+def test_a_seed_is_anything_that_numpy_takes():
+    model = sc.MarkovChain(0, alphabet="ab")
+    for seed in np.int64(3), 2**70, [1, 2], np.random.SeedSequence(1):
+        assert model.sample(99, seed) == model.sample(500, seed)[:99] != model.sample(99)
+    rng = np.random.default_rng(0)
+    assert model.sample(99, rng) != model.sample(99, rng)
+    with pytest.raises(ValueError, match="negative"):
+        model.sample(1, -1)
+
+
 def test_completion_is_typical_and_ends(make):
     model = make()
     model.learn_sequence([*"abc", sc.END] * 200)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from streamctx.engine.engine import Engine
+from streamctx.kernels import luck
 from streamctx.kernels.codes import END_CODE
 from streamctx.kernels.core import SPARE
 
@@ -15,15 +18,31 @@ MOST_CONTEXTS = 2048  # that a forecast carries from one step to the next
 MOST_CHANCES = 1 << 21  # contexts times symbols
 
 
-def sample(engine: Engine, slot: int, n: int, rng: np.random.Generator) -> list[int]:
+def plain_seed(seed: Any) -> int:
+    """A number of 63 bits, from anything that `numpy.random.default_rng` takes."""
+    if seed is None:
+        return int.from_bytes(os.urandom(8)) >> 1
+    if type(seed) is int and 0 <= seed < 2**63:
+        return seed
+    if isinstance(seed, np.integer):
+        return plain_seed(int(seed))
+    return int(np.random.default_rng(seed).integers(2**63))
+
+
+def sample(engine: Engine, slot: int, n: int, seed: int, first: int = 0) -> list[int]:
+    """It uses the seed's random numbers from the `first` on, one for each code."""
     codes: list[int] = []
     engine.spare.vacate()
-    while len(codes) < n and codes[-1:] != [END_CODE] and engine.store.n_known:
-        size = min(n - len(codes), 256 + len(codes), engine.chunk_size)
+    done = 0
+    while done < n and engine.store.n_known:
+        size = min(n - done, 64 + 4 * done, engine.chunk_size)
+        uniforms = np.empty(size)
         drawn = np.empty(size, np.int32)
-        codes += drawn[
-            : engine.queries.sample(engine.address, slot, rng.random(size), drawn)
-        ].tolist()
+        luck.fill(seed, first + done, uniforms)
+        codes += drawn[: engine.queries.sample(engine.address, slot, uniforms, drawn)].tolist()
+        if codes[-1] == END_CODE:
+            break
+        done += size
         slot = SPARE
     return codes
 

@@ -326,9 +326,9 @@ class Model(Snapshotted, base.Classifier):
     ) -> list[Symbol]:
         """`n` generated symbols, or fewer if the last is END."""
         n = settings.whole("n", n)
-        rng = np.random.default_rng(seed)
+        seed = generating.plain_seed(seed)
         with self._asking(given):
-            codes = generating.sample(self._engine, self._slot(key, context), n, rng)
+            codes = generating.sample(self._engine, self._slot(key, context), n, seed)
             return self._engine.alphabet.decode(codes)
 
     def complete(
@@ -341,12 +341,12 @@ class Model(Snapshotted, base.Classifier):
     ) -> list[Symbol]:
         """A typical rest of the stream: the most central of 32 samples, by edit distance."""
         limit = settings.whole("limit", limit)
-        rng = np.random.default_rng(seed)
+        seed = generating.plain_seed(seed)
         context = list(context) if isinstance(context, Iterator) else context
         with self._asking(given):
             samples = [
-                generating.sample(self._engine, self._slot(key, context), limit, rng)
-                for _ in range(generating.SAMPLES)
+                generating.sample(self._engine, self._slot(key, context), limit, seed, turn << 40)
+                for turn in range(generating.SAMPLES)
             ]
             return self._engine.alphabet.decode(generating.most_central(samples))
 
