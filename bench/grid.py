@@ -1,4 +1,7 @@
-"""Every model, through every interface, on many shapes of input. Cells are ns a symbol or call."""
+"""Every model, through every interface, on many shapes of input.
+
+Cells are ns a symbol or call. A snapshot follows the model's size, so its cells are ns a byte.
+"""
 
 from __future__ import annotations
 
@@ -33,6 +36,7 @@ OPTIONS = {
     "Fractal": "fractal",
 }
 N = 100_000
+SAMPLED = 2000
 STANDS_OUT = 3  # times the median of its column
 
 
@@ -100,6 +104,13 @@ def with_fields(make, symbols, keys):
     return timed(lambda: make().update_many(symbols, keys, fields=fields, times=times), n) / n
 
 
+def sample(model):
+    """Where streams end, that takes many calls."""
+    left = SAMPLED
+    while left:
+        left -= len(model.sample(left, seed=left))
+
+
 def measure(name, symbols, keys):
     make, n, kept = functools.partial(MODELS[name], by="key"), len(symbols), []
     tail = slice(n - min(n // 2, 60_000), n)
@@ -123,12 +134,9 @@ def measure(name, symbols, keys):
     seconds = common.medians(jobs, runs)
     cells |= {
         "`score`": seconds["`score`"] / size,
-        "Snapshot, there and back": seconds["snapshot"] / tail.start,
+        "Snapshot, there and back": seconds["snapshot"] / len(model.to_bytes()),
     }
-    drawn = []
-    cells["`sample`"] = (
-        common.medians({"": lambda: drawn.extend(model.sample(2000, 0))}, 3)[""] * 3 / len(drawn)
-    )
+    cells["`sample`"] = common.medians({"": lambda: sample(model)}, 3)[""] / SAMPLED
     pairs = list(
         zip(symbols[tail].tolist(), [None] * size if keys is None else keys[tail].tolist())
     )
@@ -183,6 +191,24 @@ def wide():
         yield call, nanoseconds(normal), nanoseconds(high), f"{high / normal:.1f}"
 
 
+def fixed_costs():
+    """What a call costs however little it is given, in microseconds."""
+    symbols = np.array([1, 2, 3, sc.END] * 2, object)
+    for name, make in MODELS.items():
+        model = make()
+        model.update_many(symbols)
+        jobs = {
+            "make": make,
+            "learn": lambda make=make: make().update_many(symbols),
+            "snapshot": lambda model=model: sc.from_bytes(model.to_bytes()),
+        }
+        seconds = [*common.medians(jobs, 21).values()]
+        for job in functools.partial(with_fields, make), functools.partial(command_line, name):
+            seconds.append(job(symbols, None) * len(symbols))
+        seconds.append(per_call(model.sample, [(1, seed) for seed in range(3000)]))
+        yield name, *(f"{1e6 * each:,.0f}" for each in seconds)
+
+
 def worst():
     """Where a cell stands out from its model's other inputs, the model in which it does most."""
     found = collections.defaultdict(list)
@@ -200,7 +226,10 @@ def worst():
 if __name__ == "__main__":
     efforts = ["Call", "Default, ns", "High effort, ns", "Ratio"]
     outliers = ["Input", "Interface", "Models", "The worst", "Its ns", "Over its median"]
+    fixed = ["Model", "Making it", "And learning 8 symbols", "Its snapshot, there and back"]
+    fixed += ["Making and learning, with fields", "`streamctx learn`", "`sample`"]
     common.run(
+        fixed=common.table("Fixed costs, in µs", fixed, fixed_costs),
         cells=all_cells,
         wide=common.table("High effort on a large alphabet", efforts, wide),
         worst=common.table("The worst cells", outliers, worst),
