@@ -157,8 +157,8 @@ def test_samples_follow_the_distribution(make):
     assert [len(model.sample(n)) for n in (0, 1, 2, 700)] == [0, 1, 2, 700]
 
 
-def test_a_seed_is_anything_that_numpy_takes():
-    model = sc.MarkovChain(0, alphabet="ab")
+def test_a_seed_is_anything_that_numpy_takes(make):
+    model = make(alphabet="ab")
     for seed in np.int64(3), 2**70, [1, 2], np.random.SeedSequence(1):
         assert model.sample(99, seed) == model.sample(500, seed)[:99] != model.sample(99)
     rng = np.random.default_rng(0)
