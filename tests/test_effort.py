@@ -49,6 +49,17 @@ def test_questions_agree_with_update(size):
     assert_questions_agree_with_update(model, symbols[-30:])
 
 
+def test_questions_agree_with_update_beside_neighbours():
+    symbols = with_rare_symbols(records(6000)).tolist()
+    model = sc.Predictor(effort="high", alphabet=range(2000))
+    model.update_many(symbols[:-30])
+    model._engine.rule.wake()
+    model._engine.store.lead = 1000.0
+    model.update(symbols[-30])
+    assert model._engine.store.refine and model._engine.store.mix_in
+    assert_questions_agree_with_update(model, symbols[-29:])
+
+
 def test_samples_follow_the_refined_distribution():
     model = sc.Predictor(effort="high")
     model.update_many(with_rare_symbols(records(6000)))

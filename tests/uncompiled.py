@@ -51,6 +51,13 @@ def test_high_effort():
     model.update_many(symbols[:60])
     assert model._engine.store.refine
     test_effort.assert_questions_agree_with_update(model, symbols[60:])
+    assert set(model.sample(5, seed=0)) <= set(range(20))
+
+
+def test_draws_from_a_wide_table():
+    model = sc.MarkovChain(0)
+    model.update_many(range(600))
+    assert np.mean(model.sample(100, seed=0)) == approx(300, abs=60)
 
 
 def test_a_fractal_machine():

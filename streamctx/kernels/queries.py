@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from streamctx.kernels import levels, ranking, streams
-from streamctx.kernels.codes import END_CODE, GAP, TINY, UNKNOWN, State
+from streamctx.kernels import drawing, levels, ranking, streams
+from streamctx.kernels.codes import END_CODE, FIRST_CODE, GAP, TINY, UNKNOWN, State
 from streamctx.kernels.core import CORE, FRESH, SPARE
 from streamctx.kernels.jit import (
     Entry,
@@ -17,6 +17,7 @@ from streamctx.kernels.jit import (
     outline,
     view,
 )
+from streamctx.kernels.refinement.classes import END_OF_CLASSES, TO_LEAF
 from streamctx.kernels.trie import nodes
 from streamctx.kernels.trie.blocks import WIDE_BITS
 
@@ -59,8 +60,6 @@ def _mix_in(m: State, slot: int) -> None:
         weight.repeat *= kept
         weight.seen *= kept
         weight.last *= kept
-    for code in range(m.n_codes if m.refine else 0):
-        m.chances[code] = kept * m.chances[code] + m.bonuses[code]
 
 
 @outline
@@ -69,9 +68,6 @@ def _weigh(m: State, slot: int) -> None:
     streams.stand(m, slot)
     levels.fill(m, slot, UNKNOWN)
     call_void(m.weigh, (m.address, slot))
-    if m.refine:  # then the weights alone do not say enough, and everything is read from `chances`
-        _add_levels(m)
-        call_void(m.refine, (m.address, slot))
     for i in range(m.n_favoured):
         m.bonuses[m.favoured[i]] = 0.0
     m.n_favoured = 0
@@ -83,7 +79,7 @@ def _weigh(m: State, slot: int) -> None:
 @inline
 def _is_dense(m: State) -> bool:
     """Whether questions are answered by scoring every code."""
-    return m.n_codes <= SCAN_LIMIT or m.refine != 0
+    return m.n_codes <= SCAN_LIMIT
 
 
 @inline
@@ -97,10 +93,11 @@ def _known_mass(m: State) -> float:
 @outline
 def _score_all(m: State) -> float:
     """Put each known code's probability in `m.chances`. Returns their sum."""
-    if not m.refine:
-        _add_levels(m)
-        for i in range(m.n_favoured):
-            m.chances[m.favoured[i]] += m.bonuses[m.favoured[i]]
+    _add_levels(m)
+    for code in range(FIRST_CODE, min(m.n_codes, END_OF_CLASSES) if m.refine else 0):
+        m.chances[code] = call_float(m.refine, (m.address, code + TO_LEAF))
+    for i in range(m.n_favoured):
+        m.chances[m.favoured[i]] += m.bonuses[m.favoured[i]]
     total = 0.0
     for code in range(END_CODE, m.n_codes):
         m.chances[code] = max(TINY, m.chances[code]) * m.symbols[code].known
@@ -196,46 +193,6 @@ def list_top(address: int, slot: int, code: int) -> int:
     return n_best
 
 
-@inline
-def _draw_from_level(m: State, i: int, left: float) -> int:
-    table = nodes.table(m, m.path[i])
-    for offset in range(table[2]):
-        code, count, repeats = nodes.read(table, offset)
-        if count:
-            left -= levels.share(m, i, code, count, repeats)
-            if left < 0:
-                return code
-    return m.lasts[i]
-
-
-@outline
-def _draw(m: State, uniform: float) -> int:
-    """A known code, given a random number in [0, 1)."""
-    left = uniform * _known_mass(m)
-    for code in range(END_CODE, m.n_codes if m.refine else 0):
-        left -= m.chances[code] * m.symbols[code].known
-        if left < 0:
-            return code
-    for i in range(m.n_favoured):
-        left -= m.bonuses[m.favoured[i]]
-        if left < 0:
-            return m.favoured[i]
-    for i in range(m.n_levels - 1, -1, -1):
-        mass = levels.mass(m, i)
-        if left < mass:
-            return _draw_from_level(m, i, left)
-        left -= mass
-    place = min(int(left / m.spread), m.n_known - 1) if m.spread > 0 else 0
-    first = END_CODE + 1 - m.symbols[END_CODE].known
-    if first + m.n_known == m.n_codes:
-        return first + max(place, 0)
-    for code in range(first, m.n_codes):
-        place -= m.symbols[code].known
-        if place < 0:
-            return code
-    return first
-
-
 @kernel
 def sample(address: int, slot: int, uniforms: np.ndarray, codes: np.ndarray) -> int:
     """Generate from a copy of a stream, left in SPARE. Returns how many: fewer after an END."""
@@ -243,7 +200,7 @@ def sample(address: int, slot: int, uniforms: np.ndarray, codes: np.ndarray) -> 
     streams.copy(m, slot, SPARE)
     for i in range(len(uniforms)):
         _weigh(m, SPARE)
-        codes[i] = _draw(m, uniforms[i])
+        codes[i] = drawing.draw(m, uniforms[i], _known_mass(m))
         if codes[i] == END_CODE:
             return i + 1
         streams.move(m, SPARE, codes[i])

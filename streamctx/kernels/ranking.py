@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 from streamctx.kernels import levels
-from streamctx.kernels.codes import END_CODE, GAP, UNKNOWN, State
-from streamctx.kernels.jit import inline, outline
+from streamctx.kernels.codes import END_CODE, FIRST_CODE, GAP, UNKNOWN, State
+from streamctx.kernels.jit import call_float, inline, outline
+from streamctx.kernels.refinement.classes import CLASSES, END_OF_CLASSES, TO_LEAF
 from streamctx.kernels.trie import nodes
 from streamctx.kernels.trie.blocks import GROUP_BITS
+
+TIE = 1 + 1e-13  # a code need not be offered if it could pass the k-th best by rounding alone
 
 
 @outline
 def chance(m: State, code: int) -> float:
     """From the weights."""
-    total = m.spread + (m.bonuses[code] if m.n_favoured else 0.0)
+    total = m.bonuses[code] if m.n_favoured else 0.0
+    if m.refine and FIRST_CODE <= code < END_OF_CLASSES:
+        return total + call_float(m.refine, (m.address, code + TO_LEAF))
+    total += m.spread
     for i in range(m.n_levels):
         table = nodes.table(m, m.path[i])
         if table[2]:
@@ -63,10 +69,18 @@ def _offer(m: State, k: int, code: int) -> None:
 
 
 @inline
-def _share(m: State, i: int, table: nodes.Table, offset: int) -> float:
+def share_at(m: State, i: int, table: nodes.Table, offset: int) -> float:
     """What level i gives a successor, "last" aside. For a peak, the most under it."""
     _, count, repeats = nodes.read(table, offset)
     return levels.share(m, i, GAP, count, repeats)
+
+
+@inline
+def passed(position: int) -> int:
+    """The next position of a heap, depth first, that is not under this one; or 0."""
+    while position & 1:
+        position >>= 1
+    return position + (position > 0)
 
 
 @outline
@@ -81,8 +95,8 @@ def _search_wide(m: State, k: int, i: int, reserved: float, part: float) -> floa
     position = 1
     most = 0.0
     while position:  # through the tree of peaks, depth first
-        allowed = part * (m.chances[k - 1] - reserved) * (1 + 1e-12)  # ties need not be offered
-        share = _share(m, i, peaks, position)
+        allowed = part * (m.chances[k - 1] * TIE - reserved)
+        share = share_at(m, i, peaks, position)
         if share <= allowed:
             most = max(most, share)
         elif position < n_groups:
@@ -91,14 +105,30 @@ def _search_wide(m: State, k: int, i: int, reserved: float, part: float) -> floa
         else:
             first = (position - n_groups) << GROUP_BITS
             for offset in range(first, first + (1 << GROUP_BITS)):
-                share = _share(m, i, table, offset)
+                share = share_at(m, i, table, offset)
                 if share > allowed:
                     _offer(m, k, nodes.read(table, offset)[0])
                 else:
                     most = max(most, share)
-        while position & 1:
-            position >>= 1
-        position += position > 0
+        position = passed(position)
+    return most
+
+
+@inline
+def _search_classes(m: State, k: int) -> float:
+    """The same for the codes that are refined, which get nothing from the levels."""
+    node = 1
+    most = 0.0
+    while node:
+        mass = call_float(m.refine, (m.address, node))
+        if mass <= max(m.chances[k - 1], 0.0) * (0.6 if m.n_favoured else 1.0):
+            most = max(most, mass)
+        elif node < CLASSES:
+            node *= 2
+            continue
+        else:
+            _offer(m, k, node - TO_LEAF)
+        node = passed(node)
     return most
 
 
@@ -126,7 +156,7 @@ def _search_narrow(m: State, k: int, i: int, allowed: float) -> float:
     most = 0.0
     for offset in range(table[2]):
         code, count, _ = nodes.read(table, offset)
-        share = _share(m, i, table, offset)
+        share = share_at(m, i, table, offset)
         if share <= allowed:
             most = max(most, share)
         elif count:
@@ -159,7 +189,9 @@ def search(m: State, k: int) -> int:
         if _is_wide(m, i):
             reserved += _search_wide(m, k, i, reserved, 0.6 if i else 1.0)
         else:
-            reserved += _search_narrow(m, k, i, 0.3 * (m.chances[k - 1] - reserved))
+            reserved += _search_narrow(m, k, i, 0.3 * (m.chances[k - 1] * TIE - reserved))
+    if m.refine:
+        reserved = max(reserved, _search_classes(m, k))
     for i in range(m.n_favoured):
         if m.bonuses[m.favoured[i]] + reserved > m.chances[k - 1]:
             _offer(m, k, m.favoured[i])

@@ -10,8 +10,12 @@ from streamctx import settings
 from streamctx.engine import Engine
 from streamctx.engine.saving import refill
 from streamctx.kernels.refinement import contexts, masses, mixing
-from streamctx.kernels.refinement.layout import BUCKET, CLASS_BITS, N_CONTEXTS, N_INPUTS, REFINED
-from streamctx.kernels.rules import refinement
+from streamctx.kernels.refinement.classes import (
+    CLASS_BITS,
+    CLASSES,
+)
+from streamctx.kernels.refinement.layout import BUCKET, N_CONTEXTS, N_INPUTS, REFINED
+from streamctx.kernels.rules import blend, refinement
 from streamctx.models.blending import Blend
 
 MOST_COUNTERS = 1 << 21
@@ -24,7 +28,9 @@ class RefinedBlend(Blend):
 
     def __init__(self, depth: int) -> None:
         super().__init__(depth)
-        self.entries.update(predict=refinement.predict, adapt=refinement.adapt)
+        self.entries.update(
+            weigh=refinement.weigh, predict=refinement.predict, adapt=refinement.adapt
+        )
 
     def prepare(self, max_bytes: int, half_life: float | None) -> int:
         """It takes about a sixteenth of the cap more, and at most 4.2 MiB."""
@@ -36,16 +42,18 @@ class RefinedBlend(Blend):
             "mixer": N_INPUTS * (mixing.FORK_ROWS + mixing.N_LARGE_SETS * store.set_size),
             "votes": contexts.LONGEST_PERIOD + 1,
             "masses": masses.LENGTH,
+            "divided": CLASSES,
             "errors": CLASS_BITS,
             "readings": CLASS_BITS * N_CONTEXTS,
             "inputs": CLASS_BITS * N_INPUTS,
         }
-        lengths |= dict.fromkeys(["hashes", "guesses"], N_CONTEXTS)
+        lengths |= dict.fromkeys(["hashes", "hints"], N_CONTEXTS)
         lengths |= dict.fromkeys(["buckets", "tags", "found"], 2 * N_CONTEXTS)
         for name, length in lengths.items():
             store.allot(name, length)
         store.period = contexts.SHORTEST_PERIOD
         store.refine_address = refinement.refine.address
+        store.weigh_unrefined = blend.weigh.address
         self._set_gain(0.0)
         size = sum(getattr(store, name).nbytes for name in lengths)
         return size + super().prepare(max_bytes, half_life)

@@ -2,18 +2,10 @@
 
 from __future__ import annotations
 
-from streamctx.kernels.codes import FIRST_CODE
 from streamctx.kernels.jit import Layout
 from streamctx.kernels.jit.lanes import WIDTH
+from streamctx.kernels.refinement.classes import HALF_BITS
 from streamctx.kernels.rules import blend
-
-# The first CLASSES symbols are the leaves of a binary tree, numbered as a heap. The forks are in
-# two halves: the upper picks a group of classes, and the lower picks one of the group.
-HALF_BITS = 4
-CLASS_BITS = 2 * HALF_BITS
-CLASSES = 1 << CLASS_BITS
-END_OF_CLASSES = FIRST_CODE + CLASSES  # as a code
-TO_LEAF = CLASSES - FIRST_CODE  # from a code
 
 N_CONTEXTS = WIDTH  # one in each lane
 N_INPUTS = 3 * WIDTH
@@ -29,16 +21,19 @@ REFINED = Layout(
     period=int,
     gain=float,  # bits lately saved on the blend. The refinement is used unless it is negative.
     refine_address=int,
+    weigh_unrefined=int,  # the address of the blend's
     # The step in progress
     unrefined=float,  # the probability of the code in hand
     refined=float,
     masses="f4",  # by node: the blend's probability of the classes under it
+    divided="u1",  # by fork, in a question: 1 once its children's masses have been refined
+    located=int,  # the node whose buckets the lower half has; 0 until a question has its masses
     hashes="i8",  # by context
     buckets="i4",  # by half and context: where it starts in `counters`,
     tags="i4",  # what it must be tagged with,
     found="i4",  # and all ones if it is, or else 0
-    guesses="i4",  # leaves that the levels saw last
-    deepest_guess=int,
+    hints="i4",  # leaves that the levels saw last
+    deepest_hint=int,
     length_row=int,  # the rows of the mixer that the past chooses
     last_row=int,
     earlier_row=int,

@@ -18,7 +18,11 @@ from streamctx.kernels.jit.lanes import (
     wide,
 )
 from streamctx.kernels.jit.scattered import pair_sums
-from streamctx.kernels.refinement.layout import CLASSES, END_OF_CLASSES, TO_LEAF
+from streamctx.kernels.refinement.classes import (
+    CLASSES,
+    END_OF_CLASSES,
+    TO_LEAF,
+)
 from streamctx.kernels.trie import nodes
 
 f32 = np.float32
@@ -76,7 +80,7 @@ def _add_level(m: State, i: int, n_classes: int) -> None:
 
 
 @inline
-def _add_levels(m: State, n_classes: int) -> float:
+def _add_levels(m: State, n_classes: int, kept: float) -> float:
     """Returns what each class is to get besides."""
     has_end = m.symbols[END_CODE].known
     is_plain = m.n_known - has_end == n_classes == m.n_codes - FIRST_CODE  # all are known classes
@@ -84,7 +88,7 @@ def _add_levels(m: State, n_classes: int) -> float:
     for i in range(m.n_stages):
         distinct = m.distincts[i]
         mass = levels.mass(m, i)
-        if is_plain and distinct > FEW and mass < SLIGHT * distinct:
+        if is_plain and distinct > FEW and mass < kept * SLIGHT * distinct:
             slight += max(mass - _share_of(m, i, END_CODE), 0.0) if has_end else mass
         else:
             _add_level(m, i, n_classes)
@@ -92,12 +96,12 @@ def _add_levels(m: State, n_classes: int) -> float:
 
 
 @outline
-def fill(m: State) -> None:
-    """After the blend's `fill_weights`."""
+def fill(m: State, kept: float) -> None:
+    """After the blend's `fill_weights`, whose weights may since have been multiplied by `kept`."""
     n_classes = min(m.n_codes - FIRST_CODE, CLASSES)
     for leaf in range(CLASSES, 2 * CLASSES, WIDE):
         store(m.masses, leaf, wide(0))
-    spread = floats(_add_levels(m, n_classes))
+    spread = floats(_add_levels(m, n_classes, kept))
     for first in range(0, n_classes, WIDTH):
         added = where(lane_numbers() < n_classes - first, spread, 0)
         store(m.masses, CLASSES + first, load(m.masses, CLASSES + first) + added)

@@ -17,7 +17,13 @@ from streamctx.kernels.jit.gathering import as_bits
 from streamctx.kernels.jit.lanes import WIDTH, Lanes, floats, load, shifted, store
 from streamctx.kernels.jit.scattered import gather
 from streamctx.kernels.refinement import contexts
-from streamctx.kernels.refinement.layout import CLASS_BITS, CLASSES, HALF_BITS, N_INPUTS, TO_LEAF
+from streamctx.kernels.refinement.classes import (
+    CLASS_BITS,
+    CLASSES,
+    HALF_BITS,
+    TO_LEAF,
+)
+from streamctx.kernels.refinement.layout import N_INPUTS
 
 f32 = np.float32
 
@@ -53,8 +59,8 @@ def prepare(m: State, slot: int) -> None:
     # The two deepest levels, and then those from 1 on. As in the blend, "last" is for live streams.
     chosen = shifted(shifted(lanes.lane_numbers() + 1, 1, max(deepest - 1, 0)), 1, deepest)
     lasts = gather(m.lasts, lanes.smaller(chosen, deepest), 0)
-    store(m.guesses, 0, (lanes.smaller(lasts + TO_LEAF, 2 * CLASSES)) * m.streams[slot].is_live)
-    m.deepest_guess = min(m.lasts[deepest] + TO_LEAF, 2 * CLASSES)
+    store(m.hints, 0, (lanes.smaller(lasts + TO_LEAF, 2 * CLASSES)) * m.streams[slot].is_live)
+    m.deepest_hint = min(m.lasts[deepest] + TO_LEAF, 2 * CLASSES)
 
 
 @inline
@@ -63,7 +69,7 @@ def _rows(m: State, node: int, depth: int) -> tuple[int, int, int, int, int]:
     half = depth // HALF_BITS
     return (
         0,
-        N_INPUTS * (m.length_row + ((m.deepest_guess >> (CLASS_BITS - depth)) == node)),
+        N_INPUTS * (m.length_row + ((m.deepest_hint >> (CLASS_BITS - depth)) == node)),
         N_INPUTS * (FORK_ROWS + (node & (m.set_size - 1))),
         N_INPUTS * (m.last_row + half),
         N_INPUTS * (m.earlier_row + half),
@@ -87,7 +93,7 @@ def _inputs(
     by_odds = _log_odds(chances, floats(1) - chances) - odds * 0.5
     by_odds = by_odds * (experience / (experience + 0.4))
     by_chance = (chances - chance) * (experience * 4 / (experience + 4))
-    children = load(m.guesses, 0) >> (CLASS_BITS - depth - 1)
+    children = load(m.hints, 0) >> (CLASS_BITS - depth - 1)
     others = floats(children == 2 * node + 1) - floats(children == 2 * node)
     others = shifted(shifted(others, 1, 1), 1, f32(3) * (chance - f32(0.5)))
     return by_odds, by_chance, shifted(others, 1, lanes.lane(odds, 0))

@@ -14,17 +14,16 @@ import numpy as np
 
 from streamctx.kernels import levels
 from streamctx.kernels.codes import FIRST_CODE, TINY, State
-from streamctx.kernels.jit import Entry, inline, outline, pick, view
+from streamctx.kernels.jit import Entry, bit_length, call_void, inline, outline, pick, view
 from streamctx.kernels.refinement import contexts, masses, mixing
-from streamctx.kernels.refinement.layout import (
-    BUCKET,
+from streamctx.kernels.refinement.classes import (
     CLASS_BITS,
     CLASSES,
     END_OF_CLASSES,
     HALF_BITS,
-    REFINED,
     TO_LEAF,
 )
+from streamctx.kernels.refinement.layout import REFINED
 from streamctx.kernels.rules import blend
 
 WORST_GAIN = -16.0  # in bits
@@ -51,7 +50,7 @@ def _descend(m: State, slot: int, leaf: int) -> None:
     """Set `m.refined`, after `_locate` and the blend's `mix`."""
     mixing.prepare(m, slot)
     blend.fill_weights(m)
-    masses.fill(m)
+    masses.fill(m, 1.0)
     contexts.check_tags(m, 0)
     contexts.check_tags(m, 1)
     p = np.float64(m.masses[1])
@@ -77,30 +76,47 @@ def predict(address: int, slot: int, code: int) -> float:
     return m.refined
 
 
-@outline
-def _divide(m: State, half: int, top: int) -> None:
-    """Refine the masses under a node, to the end of its half."""
-    contexts.locate(m, half, top)
-    contexts.check_tags(m, half)
-    for level in range(HALF_BITS):
-        for node in range(top << level, (top + 1) << level):
-            left, right, _ = mixing.turn(m, node, half * HALF_BITS + level)
-            m.masses[2 * node] = m.masses[node] * left
-            m.masses[2 * node + 1] = m.masses[node] * right
+@Entry
+def weigh(address: int, slot: int) -> None:
+    m = view(REFINED, address)
+    call_void(m.weigh_unrefined, (address, slot))
+    m.located = 0
+    if m.refine:
+        contexts.hash_all(m, slot)
+        contexts.locate(m, 0, 1)
+        mixing.prepare(m, slot)
+
+
+@inline
+def _divide(m: State, node: int) -> None:
+    """Share a fork's refined mass between its children."""
+    depth = bit_length(node) - 1
+    if depth >= HALF_BITS and m.located != node >> (depth - HALF_BITS):
+        m.located = node >> (depth - HALF_BITS)
+        contexts.locate(m, 1, m.located)
+        contexts.check_tags(m, 1)
+    left, right, _ = mixing.turn(m, node, depth)
+    m.masses[2 * node] = m.masses[node] * left
+    m.masses[2 * node + 1] = m.masses[node] * right
+    m.divided[node] = 1
 
 
 @Entry
-def refine(address: int, slot: int) -> None:
+def refine(address: int, node: int) -> float:
+    """After `weigh`: the probability of the classes under a node. It mixes only what it must."""
     m = view(REFINED, address)
-    contexts.hash_all(m, slot)
-    mixing.prepare(m, slot)
-    masses.fill(m)
-    end = min(m.n_codes, END_OF_CLASSES)
-    _divide(m, 0, 1)
-    for leaf in range(CLASSES, end + TO_LEAF, BUCKET):
-        _divide(m, 1, leaf >> HALF_BITS)
-    for code in range(FIRST_CODE, end):
-        m.chances[code] = m.masses[code + TO_LEAF]
+    if not m.located:
+        m.located = 1
+        masses.fill(m, 1 - m.bonus_mass)
+        contexts.check_tags(m, 0)
+        for fork in range(CLASSES):
+            m.divided[fork] = fork == 0
+    n_undivided = 0
+    while not m.divided[node >> (n_undivided + 1)]:
+        n_undivided += 1
+    for height in range(n_undivided, 0, -1):
+        _divide(m, node >> height)
+    return np.float64(m.masses[node])
 
 
 @inline
