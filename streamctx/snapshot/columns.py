@@ -17,7 +17,7 @@ from streamctx.snapshot.container import require
 _WHOLE = ("<i1", "<i2", "<i4", "<i8")
 _REAL = ("<f4", "<f8")
 _OUTLIER_BYTES = 12
-_WORTH_TRYING = 64  # bytes of a sample, below which another form would save too little
+_WORTH_TRYING = 64  # bytes of a column, below which another form would save too little
 _EDGES = np.array([0, 1, -(2**7), 2**7, -(2**15), 2**15, -(2**31), 2**31])  # of widths 0, 1, 2, 4
 
 
@@ -55,7 +55,7 @@ def _packed_whole(values: np.ndarray) -> dict[str, Any]:
     stride = max(len(values) // 256, 1) | 1
     sample = values[1::stride]
     form = *_narrowest(sample), False
-    if form[0] > _WORTH_TRYING:
+    if form[0] * stride > _WORTH_TRYING:
         form = min(form, (*_narrowest(sample - values[:-1:stride]), True))
     _, base, width, are_steps = form
     rest = values - base
