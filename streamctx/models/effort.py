@@ -10,10 +10,7 @@ from streamctx import settings
 from streamctx.engine import Engine
 from streamctx.engine.saving import refill
 from streamctx.kernels.refinement import contexts, masses, mixing
-from streamctx.kernels.refinement.classes import (
-    CLASS_BITS,
-    CLASSES,
-)
+from streamctx.kernels.refinement.classes import CLASS_BITS, CLASSES
 from streamctx.kernels.refinement.layout import BUCKET, N_CONTEXTS, N_INPUTS, REFINED
 from streamctx.kernels.rules import blend, refinement
 from streamctx.models.blending import Blend

@@ -13,9 +13,7 @@ from streamctx.kernels.jit import bit_length, inline, outline, prefetch
 from streamctx.kernels.jit.gathering import as_bits
 from streamctx.kernels.jit.lanes import Lanes, float_bits, floats, ints, load, smaller, store, where
 from streamctx.kernels.jit.scattered import gather, scatter
-from streamctx.kernels.refinement.classes import (
-    HALF_BITS,
-)
+from streamctx.kernels.refinement.classes import HALF_BITS
 from streamctx.kernels.refinement.layout import BUCKET, N_CONTEXTS
 
 f32 = np.float32

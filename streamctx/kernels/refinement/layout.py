@@ -23,6 +23,7 @@ REFINED = Layout(
     refine_address=int,
     weigh_unrefined=int,  # the address of the blend's
     # The step in progress
+    is_live=int,  # as its stream is
     unrefined=float,  # the probability of the code in hand
     refined=float,
     masses="f4",  # by node: the blend's probability of the classes under it

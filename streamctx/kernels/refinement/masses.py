@@ -18,17 +18,16 @@ from streamctx.kernels.jit.lanes import (
     wide,
 )
 from streamctx.kernels.jit.scattered import pair_sums
-from streamctx.kernels.refinement.classes import (
-    CLASSES,
-    END_OF_CLASSES,
-    TO_LEAF,
-)
+from streamctx.kernels.refinement.classes import CLASSES, END_OF_CLASSES, TO_LEAF
 from streamctx.kernels.trie import nodes
 
 f32 = np.float32
 
-SLIGHT = 6e-3  # a level with less probability than this for each successor is taken as uniform,
-FEW = 6  # unless it has no more successors than this
+# A level of more than FEW successors is taken as uniform if it has less probability than this for
+# each. The mixer makes up for that while it learns, so a stream that is not live needs more care.
+SLIGHT = 6e-3
+SETTLED_SLIGHT = 1e-3
+FEW = 6
 WIDE = 2 * WIDTH
 
 # A code that is no class lands just outside the leaves: on a spare place after them, or on a fork,
@@ -84,11 +83,12 @@ def _add_levels(m: State, n_classes: int, kept: float) -> float:
     """Returns what each class is to get besides."""
     has_end = m.symbols[END_CODE].known
     is_plain = m.n_known - has_end == n_classes == m.n_codes - FIRST_CODE  # all are known classes
+    least = kept * (SLIGHT if m.is_live else SETTLED_SLIGHT)
     slight = 0.0
     for i in range(m.n_stages):
         distinct = m.distincts[i]
         mass = levels.mass(m, i)
-        if is_plain and distinct > FEW and mass < kept * SLIGHT * distinct:
+        if is_plain and distinct > FEW and mass < least * distinct:
             slight += max(mass - _share_of(m, i, END_CODE), 0.0) if has_end else mass
         else:
             _add_level(m, i, n_classes)

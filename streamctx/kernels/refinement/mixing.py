@@ -17,12 +17,7 @@ from streamctx.kernels.jit.gathering import as_bits
 from streamctx.kernels.jit.lanes import WIDTH, Lanes, floats, load, shifted, store
 from streamctx.kernels.jit.scattered import gather
 from streamctx.kernels.refinement import contexts
-from streamctx.kernels.refinement.classes import (
-    CLASS_BITS,
-    CLASSES,
-    HALF_BITS,
-    TO_LEAF,
-)
+from streamctx.kernels.refinement.classes import CLASS_BITS, CLASSES, HALF_BITS, TO_LEAF
 from streamctx.kernels.refinement.layout import N_INPUTS
 
 f32 = np.float32
@@ -51,6 +46,7 @@ def _recall(m: State, slot: int, age: int) -> int:
 @inline
 def prepare(m: State, slot: int) -> None:
     """After the blend's `mix`: note what all the forks have in common."""
+    m.is_live = m.streams[slot].is_live
     deepest = max(m.n_stages - 1, 0)
     length = m.depths[deepest - 1] + 1 if deepest else 0
     m.length_row = LENGTH_ROWS + 2 * min(length, bit_length(length) + 1, 7)
@@ -59,7 +55,7 @@ def prepare(m: State, slot: int) -> None:
     # The two deepest levels, and then those from 1 on. As in the blend, "last" is for live streams.
     chosen = shifted(shifted(lanes.lane_numbers() + 1, 1, max(deepest - 1, 0)), 1, deepest)
     lasts = gather(m.lasts, lanes.smaller(chosen, deepest), 0)
-    store(m.hints, 0, (lanes.smaller(lasts + TO_LEAF, 2 * CLASSES)) * m.streams[slot].is_live)
+    store(m.hints, 0, lanes.smaller(lasts + TO_LEAF, 2 * CLASSES) * m.is_live)
     m.deepest_hint = min(m.lasts[deepest] + TO_LEAF, 2 * CLASSES)
 
 
