@@ -16,7 +16,7 @@ from streamctx.events.formats.fields import Field
 from streamctx.events.formats.parsers import LineParser
 from streamctx.events.formats.spans import Interner, Spans
 from streamctx.events.formats.times import Times
-from streamctx.events.formats.values import Faults, as_symbols, quoted
+from streamctx.events.formats.values import Faults, as_symbols, quoted, trimmed
 from streamctx.events.recipe import Recipe, folded
 from streamctx.events.unsplit import Unsplit
 from streamctx.kernels.templates import templates_in
@@ -130,7 +130,7 @@ class TableParser(LineParser):
 
     def _table_symbols(self, cells: list[Any], faults: Faults) -> list[Any]:
         if self.recipe.templates:
-            texts = as_lines([cell if type(cell) is str else "" for cell in cells])
+            texts = as_lines([trimmed(cell) if type(cell) is str else "" for cell in cells])
             cells = [template or cell for template, cell in zip(templates_in(texts), cells)]
         return self._symbols(cells, faults)
 
