@@ -10,6 +10,7 @@ import numpy as np
 from streamctx import sequences
 from streamctx.coded import Coded
 from streamctx.index import Index
+from streamctx.kernels import memo
 from streamctx.kernels.factorize import distinct
 from streamctx.symbols import Symbol, checked_key, plain_sizes
 
@@ -26,20 +27,16 @@ class _Memo:
         self.codes = np.full(1, _NO_CODE)  # by slot
         self._slots = np.zeros(self.n_places, np.int32)
 
-    def _places(self, codes: np.ndarray) -> np.ndarray:
-        """Neighbouring codes do not collide."""
-        return (codes + (((codes >> 17) * 0x2545F4914F6CDD1D) >> 32)) & (self.n_places - 1)
-
     def recall(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Their slots, and the indices at which those are wrong."""
-        slots = self._slots.take(self._places(codes))
-        return slots, (self.codes.take(slots) != codes).nonzero()[0]
+        slots = np.empty(len(codes), np.int32)
+        unknown = np.empty(len(codes), np.int64)
+        return slots, unknown[: memo.recall(self._slots, self.codes, codes, slots, unknown)]
 
     def note(self, codes: np.ndarray, slots: np.ndarray, n_slots: int) -> None:
         if len(self.codes) < n_slots:
             self.codes = np.append(self.codes, np.full(n_slots, _NO_CODE))
-        self.codes[slots] = codes
-        self._slots[self._places(codes)] = slots
+        memo.note(self._slots, self.codes, codes, slots)
 
 
 class Slots:
@@ -129,10 +126,9 @@ class Slots:
     def _recall(self, keys: Any, codes: np.ndarray, kind: object, n_dense: int) -> np.ndarray:
         """For keys that have numbers. Python sees one about once in the life of its stream."""
         n_places = max(n_dense, 2 * (len(self._keys) + len(codes)))
-        memo = self._memo
-        if memo is None or memo.kind != kind or memo.n_places < n_places:
-            memo = self._memo = _Memo(kind, 2 * n_places)
-        slots, unknown = memo.recall(codes)
+        if self._memo is None or self._memo.kind != kind or self._memo.n_places < n_places:
+            self._memo = _Memo(kind, 2 * n_places)
+        slots, unknown = self._memo.recall(codes)
         if len(unknown):
             firsts, picks = distinct(codes.take(unknown))
             firsts = unknown.take(firsts)
@@ -140,7 +136,7 @@ class Slots:
             is_pooled = isinstance(keys, Coded)
             sizes = keys.pool.n_bytes.take(codes.take(firsts)) if is_pooled else plain_sizes(values)
             found = self._slots_of(values, sizes)
-            memo.note(codes.take(firsts), found, self._first + len(self._keys))
+            self._memo.note(codes.take(firsts), found, self._first + len(self._keys))
             slots[unknown] = found.take(picks)
         return slots
 
@@ -155,19 +151,20 @@ class Slots:
 
     def free_all(self, slots: np.ndarray) -> None:
         """`free` for each. In passes of their own, the keys' cache misses overlap."""
-        if len(slots) < _MANY:
-            for slot in slots.tolist():
+        if len(slots) >= _MANY:
+            slots = slots.take(distinct(slots.astype(np.int64))[0])
+        index, held, first = self.slots.quickest(), self._keys, self._first
+        listed = slots.tolist()
+        if len(slots) < _MANY or list(map(index.get, self.keys(slots))) != listed:
+            for slot in listed:
                 self.free(slot)
             return
-        slots = slots.take(distinct(slots.astype(np.int64))[0])
         if self._memo:
             self._memo.codes[slots[slots < len(self._memo.codes)]] = _NO_CODE
-        index, held, first = self.slots.quickest(), self._keys, self._first
-        slots = slots[slots == np.array(list(map(index.get, self.keys(slots))))]
-        for place in (slots - first).tolist():
-            del index[held[place]]
-            held[place] = None
-        self._free += slots.tolist()
+        for slot in listed:
+            del index[held[slot - first]]
+            held[slot - first] = None
+        self._free += listed
 
 
 def _numbers(items: Iterable[Any], like: Sized) -> np.ndarray:

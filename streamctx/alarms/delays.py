@@ -49,10 +49,9 @@ class Delays:
         """Flag the slow events, and learn from the others."""
         _time(self._timers, self._counts, events, self.share, self.grain, learns)
 
-    def timeouts(self, n_symbols: int) -> np.ndarray:
-        """For each symbol, the time after which nothing more is to be expected."""
-        far = self._timers["far"][:n_symbols]
-        return np.where(far > 0, far + self.grain, math.inf)
+    def renew(self, timeouts: np.ndarray) -> bool:
+        """Set each symbol's time after which nothing is to be expected. Did any have none?"""
+        return _renew(self._timers, self.grain, timeouts)
 
     def start_over(self, rows: Any) -> None:
         rows = np.asarray(rows, int)
@@ -72,6 +71,16 @@ class Delays:
         counts = self._counts[state["used"]]
         records.fill_sparse(counts, state["counts"])
         self._counts[state["used"]] = counts
+
+
+@kernel
+def _renew(timers: np.ndarray, grain: float, timeouts: np.ndarray) -> bool:
+    has_gained = False
+    for symbol in range(len(timeouts)):
+        timeout = timers[symbol].far + grain if timers[symbol].far > 0 else math.inf
+        has_gained |= timeout < math.inf and timeouts[symbol] == math.inf
+        timeouts[symbol] = timeout
+    return has_gained
 
 
 @kernel

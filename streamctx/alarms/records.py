@@ -14,6 +14,7 @@ def record(**fields: Any) -> np.dtype[Any]:
     """A dtype whose fields read as attributes, in kernels and in Python alike.
 
     No field may share a name with an attribute of numpy's scalars, such as `size` or `flags`.
+    In Python an attribute takes microseconds, so frequent code writes `row["name"]`.
     """
     return np.dtype((np.record, list(fields.items())), align=True)
 

@@ -84,8 +84,8 @@ class Scanner:
         judge.triage.may_accept = learn != "none"
         # A detector that is frozen from the start must still find out what is usual.
         self._adapts = learn != "none" or not (self._has_learned or judge.order.is_mature)
-        judge.tallies.totals.learns = self._adapts
-        judge.tallies.totals.limit = judge.counts.level
+        judge.tallies.totals["learns"] = self._adapts
+        judge.tallies.totals["limit"] = judge.counts.level
 
     def set_limits(self, idle: int = 0, idle_time: float = 0, finds_hangs: bool = False) -> None:
         """Without these, no stream times out. `finds_hangs` learns a timeout for each symbol."""

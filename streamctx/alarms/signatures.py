@@ -140,8 +140,8 @@ class Signatures:
             self.rows["is_watched"][self._watched] = 1
 
     def calm_down(self, n_events: int) -> None:
-        totals = self._totals[0]
-        totals.proof = PROOF + (totals.proof - PROOF) * math.exp(-n_events / CALM)
+        proof = self._totals["proof"]
+        proof[0] = PROOF + (proof.item() - PROOF) * math.exp(-n_events / CALM)
 
     def take_arrivals(self) -> tuple[int, int]:
         """How many symbols have come for the first time since the last call, and how many grave."""
@@ -153,7 +153,8 @@ class Signatures:
         """Returns the rows that it has emptied."""
         rows, n_symbols = self.rows, self.n_symbols
         lacks_symbols = not self._free or self._room < n_symbols * SYMBOL_BYTES // 8
-        if not lacks_symbols and rows[-1].previous == UNTRACKED:
+        lacks_rows = rows["previous"][-1] != UNTRACKED
+        if not (lacks_symbols or lacks_rows):
             return np.zeros(0, int)
         is_dropped = np.zeros(len(rows), bool)
         if lacks_symbols:
@@ -162,7 +163,7 @@ class Signatures:
                 self.symbols[number] = None
                 is_dropped[number] = True
             is_dropped |= is_dropped[rows["previous"]] | is_dropped[rows["symbol"]]
-        if rows[-1].previous != UNTRACKED:
+        if lacks_rows:
             used = np.flatnonzero(rows["previous"])
             is_dropped[_rarer_half(used, rows["hits"] + rows["new_hits"])] = True
             is_dropped[-1] = True  # rows fill in order, so this one tells when all are full

@@ -61,13 +61,11 @@ class Timing:
 
     def renew(self, slow_share: float, finds_hangs: bool) -> bool:
         """Bring the limits up to date. Returns whether a symbol has gained a timeout."""
-        had_none = np.isinf(self.timeouts)
-        if self.delays:
-            self.delays.grain = min(clock.grain for clock in self._clocks.values())
-            self.delays.share = slow_share
-            if finds_hangs:
-                self.timeouts = self.delays.timeouts(len(self.timeouts))
-        return bool(np.isfinite(self.timeouts[had_none]).any())
+        if not self.delays:
+            return False
+        self.delays.grain = min(clock.grain for clock in self._clocks.values())
+        self.delays.share = slow_share
+        return finds_hangs and self.delays.renew(self.timeouts)
 
     def state(self) -> dict[str, Any]:
         known = np.flatnonzero(np.isfinite(self.timeouts))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
+import functools
 import json
 import re
 from collections.abc import Container, Mapping, Sequence
@@ -68,10 +68,7 @@ def json_cells(
 
 def _plain_fields(data: np.ndarray, n_lines: int, wanted: Sequence[str]) -> list[Spans] | None:
     """The usual case at full speed: each line is strict JSON, and has every name or path."""
-    names = list(dict.fromkeys([*wanted, *(name.partition(".")[0] for name in wanted)]))
-    spelled = Unsplit.of("\n".join(json.dumps(name, ensure_ascii=False) for name in names)).data
-    stops = np.flatnonzero(spelled == ord("\n"))
-    places = np.array([(last + 1, stop) for last, stop in itertools.pairwise([-1, *stops])])
+    names, spelled, places = _sought(tuple(wanted))
     spans = np.zeros((len(names), n_lines, 2), np.int64)
     if not find_fields(data, spelled, places, spans):
         return None
@@ -89,6 +86,15 @@ def _plain_fields(data: np.ndarray, n_lines: int, wanted: Sequence[str]) -> list
         else:
             return None
     return columns
+
+
+@functools.lru_cache(16)
+def _sought(wanted: tuple[str, ...]) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """The names, and those that paths begin with; and all as `find_fields` takes them."""
+    names = list(dict.fromkeys([*wanted, *(name.partition(".")[0] for name in wanted)]))
+    spelled = Unsplit.of("\n".join(json.dumps(name, ensure_ascii=False) for name in names)).data
+    stops = np.flatnonzero(spelled == ord("\n"))
+    return names, spelled, np.column_stack([np.append(0, stops[:-1] + 1), stops])
 
 
 def _with_texts(cells: Cells, lines: list[str], first: int) -> Cells:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict
 from typing import Any
 
 from streamctx.coded import Coded, occurring
@@ -82,7 +81,7 @@ class TableParser(LineParser):
         return folded(self._csv.last_label).rstrip(":") in ("total", "totals", "grand total")
 
     def state(self) -> dict[str, Any]:
-        csv = asdict(self._csv)
+        csv = vars(self._csv).copy()  # its lists are replaced, never changed
         del csv["name"], csv["wanted"]
         return super().state() | {"format": self._format, "csv": csv, "times": self.times.state()}
 
