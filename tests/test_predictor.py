@@ -13,6 +13,8 @@ from pytest import approx
 from twin import Twin
 
 import streamctx as sc
+from streamctx.kernels import surprise
+from streamctx.kernels.jit import kernel
 from streamctx.measures import block_distances
 
 
@@ -23,6 +25,18 @@ def test_the_blend_equals_its_plain_twin():
         events = [(*pair, rng.random() < 0.9) for pair in zip(*naive.events(seed, n=250, size=9))]
         expected = [twin.update(*event) for event in events]
         np.testing.assert_allclose([model.update(*e) for e in events], expected, 2e-3, 2e-3)
+
+
+def test_bits_are_the_logarithm_one_at_a_time_and_in_bulk():
+    rng = np.random.default_rng(0)
+    powers = 2.0 ** -np.arange(90)
+    chances = np.concatenate([powers, 2 ** -rng.uniform(0, 90, 5000), 1 - rng.random(5000) ** 9])
+    in_bulk = chances.copy()
+    kernel(lambda values: surprise.all_bits(values))(in_bulk)
+    one_by_one = kernel(lambda chance: surprise.bits(chance))
+    assert in_bulk.tolist() == [one_by_one(chance) for chance in chances]
+    assert in_bulk[:90].tolist() == list(range(90))
+    np.testing.assert_allclose(in_bulk, -np.log2(chances), rtol=1e-15)
 
 
 def ended(cases):

@@ -8,6 +8,7 @@ import numpy as np
 import test_effort
 import test_fields
 import test_neighbours
+import test_scouts
 import test_trie
 from pytest import approx
 from twin import Twin
@@ -43,6 +44,11 @@ def test_a_sweep_with_a_reload_in_the_middle():
     assert has_reloaded and model.sizes["evicted_symbols"] and model.sizes["evicted_contexts"]
     for context, counts in naive.trie_counts(model).items():
         assert all(count <= truth.table[context][symbol] for symbol, count in counts.items())
+
+
+def test_scouts_and_climbers(monkeypatch):
+    for n_keys in 1, 40:
+        test_scouts.test_scouts_and_climbers_change_nothing(monkeypatch, n_keys, n_events=130)
 
 
 def test_high_effort():

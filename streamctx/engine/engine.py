@@ -21,7 +21,7 @@ from streamctx.engine.spare import Spare
 from streamctx.engine.streams import Keys, Streams
 from streamctx.interrupts import uninterrupted
 from streamctx.kernels import calls, queries, step
-from streamctx.kernels.codes import END_CODE, GAP, UNKNOWN
+from streamctx.kernels.codes import END_CODE, GAP
 from streamctx.kernels.core import FRESH, SPARE
 from streamctx.kernels.fields import queries as fields_queries
 from streamctx.kernels.fields import step as fields_step
@@ -38,7 +38,7 @@ from streamctx.kernels.step import (
     SCORE,
     TOO_SURPRISING,
 )
-from streamctx.kernels.trie import arrays, slots
+from streamctx.kernels.trie import arrays, scouts, slots
 from streamctx.symbols import Context, Symbol, checked
 
 MAX_DEPTH = 10_000
@@ -120,7 +120,7 @@ class Engine:
         self._fixed_bytes += rule.prepare(int(max_size * MIB), half_life)
         self._check_room(0, "settings")
         store.budget = int(max_size * MIB) - self._fixed_bytes
-        self.chunk_size = max(64, min(16384, store.budget // 2048, 2**21 // store.memory))
+        self.chunk_size = max(64, min(65536, store.budget // 2048, 2**21 // store.memory))
         self._stride = self.chunk_size  # less while chunks are being cut short
         self.spare = Spare(store, self.alphabet.codes.first)
         self._latest_context: Context | None = None  # that was learned after,
@@ -228,7 +228,7 @@ class Engine:
         try:
             code = self.alphabet.code(symbol, bool(options & LEARN))
             slot = self.streams.slot(key) if slot is None else slot
-            status = self._step(self.address, slot, code, options, INF, UNKNOWN)
+            status = self._step(self.address, slot, code, options, INF)
             return self._finish(status, slot, code, options) if status else self.store.surprise
         finally:
             self.alphabet.settle()
@@ -258,7 +258,7 @@ class Engine:
                 attempt = self.make_room(status, attempt)
                 status = DONE
             if status == DONE:
-                status = self._step(self.address, slot, code, options & LEARN, INF, UNKNOWN)
+                status = self._step(self.address, slot, code, options & LEARN, INF)
         if status == DUE:
             with uninterrupted():
                 self.budget.attend()
@@ -301,7 +301,7 @@ class Engine:
         """What `update` would return."""
         if (code := self.alphabet.code(symbol)) == GAP:
             return math.nan
-        self._step(self.address, slot, code, SCORE, -1.0, UNKNOWN)
+        self._step(self.address, slot, code, SCORE, -1.0)
         return self.store.surprise
 
     # Contexts
@@ -427,6 +427,7 @@ class Engine:
     def _run(self, symbols: sequences.Chunk, keys: sequences.Chunk | None, how: Pass) -> Piece:
         """Step through a chunk, or as much of it as comes before the limit or a code's retiring."""
         self.rule.expect(self, len(symbols))
+        scouts.enlist(self.store, len(symbols))
         surprises = np.empty(len(symbols))
         observed = np.empty(len(symbols), np.int32) if how.observer else _NOTHING
         n_retired = self.budget.evicted["symbols"]

@@ -6,13 +6,13 @@ import math
 from typing import Any
 
 from streamctx.kernels import streams
-from streamctx.kernels.codes import START_CODE, UNKNOWN
+from streamctx.kernels.codes import START_CODE
 from streamctx.kernels.core import CORE, SPARE
 from streamctx.kernels.jit import call_int, lanes, objects, view
 from streamctx.kernels.jit.gathering import prefetch_all
 from streamctx.kernels.jit.objects import ObjectEntry
-from streamctx.kernels.step import CACHED_ENTRIES, DONE
-from streamctx.kernels.trie import nodes
+from streamctx.kernels.step import DONE
+from streamctx.kernels.trie import nodes, scouts, slots
 
 FIRST_COLD = 3  # the levels before this are used so often that they stay in the cache
 PER_LINE = 4  # entries in a line of the cache
@@ -26,8 +26,8 @@ def take(address: int, step: int, slot: int, code: int, options: int) -> int:
     They arrive while Python is at work.
     """
     m = view(CORE, address)
-    status = call_int(step, (address, slot, code, options, math.inf, UNKNOWN))
-    if m.n_entries > CACHED_ENTRIES and status == DONE:
+    status = call_int(step, (address, slot, code, options, math.inf))
+    if status == DONE and slots.used_bytes(m) > scouts.CACHED_BYTES:
         for i in range(FIRST_COLD, m.n_levels):
             column, first, width = nodes.table(m, m.path[i])
             prefetch_all(column, lanes.smaller(lanes.lane_numbers() * PER_LINE, width) + first)

@@ -8,9 +8,15 @@ from streamctx.kernels.trie import paths
 
 
 @inline
-def fill(m: State, slot: int, code: int) -> None:
+def find(m: State, slot: int, code: int) -> None:
     """After `streams.stand`."""
-    paths.look_up(m, call_int(m.place, (m.address, slot)) if m.place else m.node, code)
+    paths.find(m, call_int(m.place, (m.address, slot)) if m.place else m.node, code)
+
+
+@inline
+def fill(m: State, slot: int, code: int) -> None:
+    find(m, slot, code)
+    paths.unpack(m)
 
 
 @inline

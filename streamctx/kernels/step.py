@@ -5,12 +5,10 @@ It predicts, reserves and commits. Only the last changes what the model has lear
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
-from streamctx.kernels import levels, streams
-from streamctx.kernels.codes import END_CODE, GAP, TINY, UNKNOWN, State
+from streamctx.kernels import levels, streams, surprise
+from streamctx.kernels.codes import END_CODE, GAP, UNKNOWN, State
 from streamctx.kernels.core import CORE, SPARE
 from streamctx.kernels.jit import (
     Entry,
@@ -25,10 +23,12 @@ from streamctx.kernels.jit import (
 )
 from streamctx.kernels.trie import growing, nodes, paths, records, slots
 from streamctx.kernels.trie.records import ROOT
+from streamctx.kernels.trie.scouts import CLIMBERS_LEAD, LEAD
 
 # A step's options, to be added together
 LEARN = 1
 SCORE = 2  # without it, `m.surprise` means nothing
+RAW = 4  # it is left as a probability
 
 # Its status. It was taken:
 DONE = 0
@@ -39,8 +39,6 @@ TOO_SURPRISING = 3
 OVER_CAP = 4
 NO_ROOM = 5
 ADRIFT = 6  # its stream must `regrow` first
-
-CACHED_ENTRIES = 1 << 15  # a trie with no more stays in the processor's cache
 
 # Predict
 
@@ -58,10 +56,14 @@ def _weighed(m: State, slot: int, code: int) -> float:
 
 @inline
 def _predict(m: State, slot: int, code: int, options: int) -> float:
-    levels.fill(m, slot, code)
+    """1 if nobody needs the probability."""
+    levels.find(m, slot, code)
+    if not (options & SCORE or m.adapt):
+        return 1.0
+    paths.unpack(m)
     if m.predict:
         return call_float(m.predict, (m.address, slot, code))
-    return _weighed(m, slot, code) if options & SCORE or m.adapt else 1.0
+    return _weighed(m, slot, code)
 
 
 # Reserve
@@ -97,7 +99,7 @@ def _reserve(m: State, extra: int) -> int:
 @outline
 def extend(m: State, node: int, code: int) -> tuple[int, int]:
     """A status, and the node of context + code, grown without a count."""
-    paths.look_up(m, node, code)
+    paths.find(m, node, code)
     status = _reserve(m, 0)
     return status, growing.grow(m, code, 0.0) if status == DONE else ROOT
 
@@ -184,11 +186,8 @@ def _commit(m: State, slot: int, code: int, is_learning: bool) -> int:
 
 
 @Entry
-def step(address: int, slot: int, code: int, options: int, limit: float, upcoming: int) -> int:
-    """Put a code's surprise in `m.surprise`; then move its stream on, unless that is over `limit`.
-
-    `upcoming` is the same stream's next code, to prefetch for; or UNKNOWN.
-    """
+def step(address: int, slot: int, code: int, options: int, limit: float) -> int:
+    """Put a code's surprise in `m.surprise`; then move its stream on, unless it is over `limit`."""
     m = view(CORE, address)
     stream = m.streams[slot]
     is_learning = (options & LEARN) != 0 and code > UNKNOWN
@@ -203,10 +202,8 @@ def step(address: int, slot: int, code: int, options: int, limit: float, upcomin
     m.surprise = np.nan
     if code != GAP:
         probability = _predict(m, slot, code, options)
-        if upcoming > UNKNOWN and m.n_entries > CACHED_ENTRIES:
-            paths.prefetch_next(m, upcoming)
         if options & SCORE:
-            m.surprise = 0.0 - math.log2(min(max(TINY, probability), 1.0))
+            m.surprise = probability if options & RAW else surprise.bits(probability)
             if m.surprise > limit:
                 return TOO_SURPRISING
     if is_learning and not m.length == m.reach == nodes.depth(m, m.node):
@@ -217,6 +214,25 @@ def step(address: int, slot: int, code: int, options: int, limit: float, upcomin
         if status != DONE:
             return status
     return _commit(m, slot, code, is_learning)
+
+
+@inline
+def _look_ahead(m: State, codes: np.ndarray, slots: np.ndarray, i: int) -> None:
+    """Start loading what later steps will read."""
+    prefetch(codes, i + 2 * LEAD)
+    prefetch(slots, i + 2 * LEAD)
+    if i + LEAD >= len(codes):
+        return
+    if slots[i + LEAD] == slots[i + LEAD - 1]:
+        call_void(m.send_scout, (m.address, codes[i + LEAD]))
+    i += CLIMBERS_LEAD
+    if slots[i + 8] != slots[i + 7]:
+        prefetch(m.streams, slots[i + 8])
+        nodes.fetch(m, m.streams[slots[i + 4]].node)
+    if slots[i] != slots[i - 1]:
+        stream = m.streams[slots[i]]
+        prefetch(m.rings, slots[i] * m.memory + stream.head)
+        call_void(m.send_climber, (m.address, stream.node, codes[i]))
 
 
 @kernel
@@ -237,25 +253,28 @@ def run(
     """
     m = view(CORE, address)
     take_step, regrow_stream, observe = entries
+    if options & SCORE and limit == np.inf and not m.fields:
+        options += RAW  # or each step would wait for its logarithm
     status = DONE
+    i = 0
     for i in range(len(codes)):
         slot = slots[i]
-        upcoming = codes[i + 1] if i + 1 < len(codes) and slots[i + 1] == slot else UNKNOWN
-        if i + 8 < len(codes) and slots[i + 8] != slot:  # other streams' misses can overlap
-            prefetch(m.streams, slots[i + 8])
-            nodes.fetch(m, m.streams[slots[i + 4]].node)
-            prefetch(m.rings, slots[i + 4] * m.memory + m.streams[slots[i + 4]].head)
+        if m.scouts:
+            _look_ahead(m, codes, slots, i)
+            prefetch(surprises, i + LEAD)
         if observe:
             observed[i] = call_int(observe, (address, slot, codes[i]))
-        status = call_int(take_step, (address, slot, codes[i], options, limit, upcoming))
+        status = call_int(take_step, (address, slot, codes[i], options, limit))
         surprises[i] = m.surprise
         if status == ADRIFT and regrow_stream:
             status = call_int(regrow_stream, (address, slot))
             if status == DONE:
-                status = call_int(take_step, (address, slot, codes[i], LEARN, limit, upcoming))
+                status = call_int(take_step, (address, slot, codes[i], LEARN, limit))
         if status > ENDED:
-            return i, status
-    return len(codes) - 1, status
+            break
+    if options & RAW:
+        surprise.all_bits(surprises[: i + 1])
+    return i, status
 
 
 @Entry

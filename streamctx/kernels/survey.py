@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from streamctx.kernels.codes import TINY, State
+from streamctx.kernels.codes import TINY, UNKNOWN, State
 from streamctx.kernels.jit import inline, kernel, prefetch, view
 from streamctx.kernels.trie import nodes, slots
 from streamctx.kernels.trie.records import ROOT, TRIE
@@ -121,8 +121,8 @@ def list_rows(
         nodes.fetch(m, rows[far.parent].node)
         prefetch(starts, far.node)
         near = rows[min(index + 12, n_rows - 1)]
-        nodes.fetch_table(m, near.node)
-        nodes.fetch_table(m, rows[near.parent].node)
+        nodes.fetch_entry(m, near.node, UNKNOWN)
+        nodes.fetch_entry(m, rows[near.parent].node, UNKNOWN)
         prefetch(children, starts[near.node])
         row = rows[index]
         row.total = nodes.total(m, row.node) / m.unit
@@ -156,7 +156,7 @@ def gather_counts(address: int, numbers: np.ndarray, keys: np.ndarray, counts: n
     filled = 0
     for index, node in enumerate(numbers):
         nodes.fetch(m, numbers[min(index + 16, len(numbers) - 1)])
-        nodes.fetch_table(m, numbers[min(index + 8, len(numbers) - 1)])
+        nodes.fetch_entry(m, numbers[min(index + 8, len(numbers) - 1)], UNKNOWN)
         for offset in range(nodes.width(m, node)):
             code, count = nodes.successor(m, node, offset)
             if count:

@@ -50,7 +50,7 @@ def _move_on(m: State, f: State, slot: int, code: int, is_learning: bool) -> Non
 
 
 @Entry
-def step(address: int, slot: int, code: int, options: int, limit: float, upcoming: int) -> int:
+def step(address: int, slot: int, code: int, options: int, limit: float) -> int:
     m = view(CORE, address)
     f = view(FIELDS, m.fields)
     is_learning = (options & LEARN) != 0 and code > UNKNOWN
@@ -61,7 +61,7 @@ def step(address: int, slot: int, code: int, options: int, limit: float, upcomin
     lane = candidates.lane_of(f, code) if is_corrected else -1
     saved = math.log2(factor(f, lane)) if is_corrected else 0.0
     options |= SCORE  # the scouts need it
-    status = call_int(f.plain_step, (address, slot, code, options, limit + saved, upcoming))
+    status = call_int(f.plain_step, (address, slot, code, options, limit + saved))
     bits = m.surprise
     if is_corrected:
         m.surprise = min(max(bits - saved, 0.0), -math.log2(TINY))

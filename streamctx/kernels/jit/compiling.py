@@ -108,7 +108,7 @@ def inline(function: Callable[..., Any]) -> Any:
 
 def outline(function: Callable[..., Any]) -> Any:
     """Like `inline`, for a step that is too large or too rare to copy into its callers."""
-    return _step(function)
+    return _step(function, forceinline=False)  # or it would be as its first caller is
 
 
 def plainly(step: Any) -> Callable[..., Any]:

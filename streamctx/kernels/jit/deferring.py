@@ -18,6 +18,12 @@ class _Unemitted(JITCodeLibrary):
         """A step has no Python objects, and so needs no environment."""
         return types.SimpleNamespace(set_env=lambda name, environment: None)
 
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            if function.blocks and "alwaysinline" not in function.attributes:
+                function.attributes.add("noinline")
+        super().add_ir_module(module)
+
     def get_pointer_to_function(self, name: str) -> int:
         self._ensure_finalized()
         return 0

@@ -147,7 +147,11 @@ def _get_item(context: Any, builder: Any, sig: Any, args: Any) -> Any:
 
 @lower_builtin(operator.setitem, Column, types.int64, types.Any)
 def _set_item(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-    context.pack_value(builder, sig.args[2], args[2], item_pointer(context, builder, sig, args))
+    target = item_pointer(context, builder, sig, args)
+    if isinstance(sig.args[2], types.Record):  # numba would copy it a byte at a time
+        cgutils.raw_memmove(builder, target, args[2], _WORD(1), sig.args[2].size)
+    else:
+        context.pack_value(builder, sig.args[2], args[2], target)
     return context.get_dummy_value()
 
 

@@ -22,12 +22,27 @@ _ROWS = types.UniTuple(_FLOATS, 4)  # row j has the quads of lanes j and j + 4
 
 
 def _lane_pointers(context: Any, builder: Any, sig: Any, args: Any, checked: bool) -> list[Any]:
-    indices = (builder.extract_element(args[1], I32(lane)) for lane in range(WIDTH))
-    places = ((args[0], builder.zext(index, _I64)) for index in indices)
-    return [item_pointer(context, builder, sig, place, checked) for place in places]
+    column, indices = args[:2]
+    if not isinstance(sig.args[1], Vector):
+        places = ((column, builder.add(indices, _I64(lane))) for lane in range(WIDTH))
+        return [item_pointer(context, builder, sig, place) for place in places]
+
+    def lanes_of(vector: Any) -> list[Any]:
+        return [builder.zext(builder.extract_element(vector, I32(i)), _I64) for i in range(WIDTH)]
+
+    for index in lanes_of(indices) if checked else ():
+        item_pointer(context, builder, sig, (column, index))
+    # An address can scale its index by 8 at most. The rest is done here, for all lanes at once.
+    size = context.get_abi_sizeof(context.get_data_type(sig.args[0].item))
+    word = min(size, 8)
+    first = item_pointer(context, builder, sig, (column, _I64(0)), checked=False)
+    words = builder.bitcast(first, ir.IntType(8 * word).as_pointer())
+    scaled = builder.mul(indices, _INTS.llvm([size // word] * WIDTH))
+    return [builder.bitcast(builder.gep(words, [i]), first.type) for i in lanes_of(scaled)]
 
 
-def _gather_plainly(column: Any, indices: np.ndarray, part: int) -> tuple[np.ndarray, ...]:
+def _gather_plainly(column: Any, indices: Any, part: int) -> tuple[np.ndarray, ...]:
+    indices = indices + np.arange(WIDTH) * np.isscalar(indices)
     firsts = indices * (column.array.itemsize // 4) + 4 * part
     words = column.array.view(np.float32)[firsts[:, None] + np.arange(4)]
     return tuple(np.append(words[row], words[row + 4]) for row in range(4))
@@ -35,7 +50,10 @@ def _gather_plainly(column: Any, indices: np.ndarray, part: int) -> tuple[np.nda
 
 @primitive(_gather_plainly)
 def quads(typing: Any, column: Any, indices: Any, part: Any) -> Any:
-    """Four words at each index, from word `4 * part` on: as four rows, for `transposed`."""
+    """Four words at each index, from word `4 * part` on: as four rows, for `transposed`.
+
+    A plain number stands for the WIDTH indices from there on.
+    """
 
     def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         loaded = [
@@ -45,7 +63,9 @@ def quads(typing: Any, column: Any, indices: Any, part: Any) -> Any:
         rows = [shuffle(builder, loaded[row], loaded[row + 4], range(WIDTH)) for row in range(4)]
         return context.make_tuple(builder, _ROWS, rows)
 
-    return _ROWS(column, _INTS, types.int64), generate
+    return _ROWS(
+        column, _INTS if isinstance(indices, Vector) else types.int64, types.int64
+    ), generate
 
 
 def _transpose_plainly(rows: tuple[np.ndarray, ...]) -> tuple[np.ndarray, ...]:
@@ -89,3 +109,17 @@ def as_bits(typing: Any, flags: Any) -> Any:
         return builder.zext(builder.bitcast(are_set, ir.IntType(WIDTH)), _I64)
 
     return types.int64(_INTS), generate
+
+
+@primitive(lambda column, indices: column.array[indices])
+def gathered(typing: Any, column: Any, indices: Any) -> Any:
+    """A column's numbers at those indices."""
+    kind = Vector(column.item, WIDTH)
+
+    def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        vector = kind.llvm(None)
+        for lane, pointer in enumerate(_lane_pointers(context, builder, sig, args, True)):
+            vector = builder.insert_element(vector, builder.load(pointer), I32(lane))
+        return vector
+
+    return kind(column, _INTS), generate

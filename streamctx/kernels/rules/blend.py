@@ -19,9 +19,9 @@ from __future__ import annotations
 import numpy as np
 
 from streamctx.kernels import levels, streams
-from streamctx.kernels.codes import START_CODE, TINY, UNKNOWN, State
+from streamctx.kernels.codes import START_CODE, TINY, UNKNOWN, Record, State
 from streamctx.kernels.core import CORE
-from streamctx.kernels.jit import Entry, Layout, inline, lanes, outline, view
+from streamctx.kernels.jit import Entry, Layout, call_void, inline, lanes, outline, view
 from streamctx.kernels.jit.gathering import quads, transposed
 from streamctx.kernels.jit.lanes import (
     WIDTH,
@@ -37,7 +37,8 @@ from streamctx.kernels.jit.lanes import (
     where,
 )
 from streamctx.kernels.neighbours.mixture import MIXTURE
-from streamctx.kernels.trie import paths, slots
+from streamctx.kernels.trie import nodes, paths, slots
+from streamctx.kernels.trie.scouts import CLIMBERS_LEAD
 from streamctx.kernels.trie.sweeping import EVENT
 
 f32 = np.float32
@@ -49,7 +50,7 @@ SLOWEST_RATE = 0.004
 RATE_DECAY = 4.0  # 1 / rate**2 grows by twice this for each squared gradient, as in AdaGrad
 LAST_SLOPE = 0.2  # the evidence for "seen last", for each sighting
 NEGLIGIBLE = f32(0.02)  # of the probability: levels that carry less are not trained
-YOUTH = 1 << 17  # symbols, after which one in four trains the factors
+YOUTH = 1 << 17  # symbols, after which one in four trains the factors and the doubts
 
 STOP_PRIOR = f32(0.05)
 ROOT_STOP_PRIOR = 0.5
@@ -71,6 +72,7 @@ SETTLED = LENGTH_ROWS + COUNT_ROWS + RECENT_ROWS  # the first row of that set
 ROWS = SETTLED + LENGTH_ROWS + COUNT_ROWS
 
 # A node's note. Its mark is 8 times the doubts, plus whether "last" was right the last three times.
+STREAK = 7
 GATE = np.dtype([("repeats", "f4"), ("stop", "f4")])  # `stop` is the gate less STOP_PRIOR
 
 # For each level that has counts, what one part of the step leaves for the next.
@@ -85,9 +87,9 @@ STAGES = {
     "own": "f4",  # what the first three give the symbol
     "going": "f4",  # the chance of passing its gate
     "per_count": "f4",  # the chance of stopping, over the counts that it then trusts
-    "above": "f4",  # the symbol's blended probability at the level above
-    "stopped": "f4",  # its probability by way of stopping here
-    "gated": "f4",  # and by way of stopping here or further down
+    "by_count": "f4",  # what that gives the symbol for its own count
+    "above": "f4",  # its blended probability at the level above
+    "stopped": "f4",  # its probability by way of stopping here, once the level is reached
 }
 BLEND = Layout(
     "Blend",
@@ -140,7 +142,7 @@ def _recent_row(m: State, i: int) -> Lanes:
     doublings = _clipped((_doublings(floats(age) * 2, 0) * 3) >> 2, 15)
     lasts = load(m.lasts, i)
     agrees = shifted(lasts, 1, m.lasts[i - 1] if i else UNKNOWN) == lasts
-    return doublings * 16 + (load(m.marks, i) & 7) * 2 + agrees + (LENGTH_ROWS + COUNT_ROWS)
+    return doublings * 16 + (load(m.marks, i) & STREAK) * 2 + agrees + (LENGTH_ROWS + COUNT_ROWS)
 
 
 @inline
@@ -169,11 +171,9 @@ def _factors(m: State, i: int, total: Lanes, distinct: Lanes, is_live: bool) -> 
 # Predicting
 
 
-@inline
+@outline
 def _mix_lanes(m: State, i: int, code: int, is_live: bool) -> None:
-    """Lanes past the last level are made to pass everything through."""
     fade = f32(1 / m.unit)
-    is_level = lanes.lane_numbers() < m.n_stages - i
     total = load(m.totals, i) * fade
     distinct = larger(load(m.distincts, i), 1)
     seen = floats(distinct)
@@ -186,16 +186,20 @@ def _mix_lanes(m: State, i: int, code: int, is_live: bool) -> None:
     store(m.per_repeat, i, per_repeat * scale)
     store(m.per_seen, i, per_seen * scale)
     store(m.to_last, i, to_last * scale)
-    store(m.passed, i, where(is_level, passed * scale, 1))
+    store(m.passed, i, passed * scale)
 
-    own = per_repeat * load(m.repeats, i) + per_seen * (load(m.counts, i) > 0)
-    own = own + to_last * (load(m.lasts, i) == code)
-    store(m.own, i, where(is_level, own * scale + TINY, 0))  # an underflow would spread as NaN
-    stop = where(is_level, stop + STOP_PRIOR, 0)
+    counts = load(m.counts, i)
+    own = per_repeat * load(m.repeats, i) + where(counts > 0, per_seen, 0)
+    own = own + where(load(m.lasts, i) == code, to_last, 0)
+    store(m.own, i, own * scale + TINY)  # an underflow would spread as NaN
+
+    stop = stop + STOP_PRIOR
     if not is_live:
-        stop = where(load(m.marks, i) > 7, smaller(stop, STOP_RETURN * STOP_PRIOR), stop)
+        stop = where(load(m.marks, i) > STREAK, smaller(stop, STOP_RETURN * STOP_PRIOR), stop)
+    per_count = stop / (total + STOP_STRENGTH)
     store(m.going, i, floats(1) - stop)
-    store(m.per_count, i, where(is_level, stop / (total + STOP_STRENGTH), 0))
+    store(m.per_count, i, per_count)
+    store(m.by_count, i, per_count * (counts * fade))
 
 
 @inline
@@ -217,7 +221,7 @@ def _use_plain_counts(m: State, slot: int) -> None:
             m.repeats[i] = m.plain_share * m.counts[i]
 
 
-@outline
+@inline
 def _mix_levels(m: State, code: int, is_live: bool) -> None:
     for i in range(0, m.n_stages, WIDTH):
         _mix_lanes(m, i, code, is_live)
@@ -231,44 +235,22 @@ def mix(m: State, slot: int, code: int) -> None:
     _mix_levels(m, code, m.streams[slot].is_live != 0)
 
 
-@inline
-def _chained_down(own: Lanes, passed: Lanes, first: float) -> Lanes:
-    """p[i] = own[i] + passed[i] * p[i - 1], from p[-1] = first, in three doubling strides."""
-    own = own + passed * shifted(own, 1, 0)
-    passed = passed * shifted(passed, 1, 1)
-    own = own + passed * shifted(own, 2, 0)
-    passed = passed * shifted(passed, 2, 1)
-    own = own + passed * shifted(own, 4, 0)
-    passed = passed * shifted(passed, 4, 1)
-    return own + passed * first
-
-
-@inline
-def _chained_up(own: Lanes, passed: Lanes, last: float) -> Lanes:
-    """The same from the other end."""
-    return lanes.reversed_lanes(
-        _chained_down(lanes.reversed_lanes(own), lanes.reversed_lanes(passed), last)
-    )
-
-
 @outline
 def probability(m: State, base: float) -> float:
     """After `mix`. `base` is the code's probability above the root."""
-    fade = f32(1 / m.unit)
-    p = f32(base)
-    for i in range(0, m.n_stages, WIDTH):
-        blended = _chained_down(load(m.own, i), load(m.passed, i), p)
-        above = shifted(blended, 1, p)
-        count = where(lanes.lane_numbers() < m.n_stages - i, load(m.counts, i) * fade, 0)
-        store(m.above, i, above)
-        store(m.stopped, i, load(m.per_count, i) * (count + above * STOP_STRENGTH))
-        p = lanes.lane(blended, WIDTH - 1)
-    m.blended = p
-    for i in range((m.n_stages - 1) & -WIDTH, -1, -WIDTH):
-        gated = _chained_up(load(m.stopped, i), load(m.going, i), p)
-        store(m.gated, i, gated)
-        p = lanes.lane(gated, 0)
-    return np.float64(p)
+    blended = f32(base)
+    by_stopping = f32(0)
+    going = f32(1)  # past all the gates so far
+    i = 0
+    while i < m.n_stages:
+        m.above[i] = blended
+        stopped = m.stopped[i] = m.by_count[i] + m.per_count[i] * STOP_STRENGTH * blended
+        by_stopping += going * stopped
+        going *= m.going[i]
+        blended = m.own[i] + m.passed[i] * blended
+        i += 1
+    m.blended = blended
+    return np.float64(by_stopping + going * blended)
 
 
 @inline
@@ -325,20 +307,34 @@ def _train_factors(m: State, code: int, is_live: bool) -> None:
 
 
 @inline
-def _move_gates(m: State, code: int, luck: int) -> None:
-    forgiven = 8 * (luck < (1 << 32) // FORGIVING)
-    for i in range(0, m.n_stages, WIDTH):
-        is_level = lanes.lane_numbers() < m.n_stages - i
-        repeats, stop = lanes.load_pairs(m.notes, i)
-        posterior = load(m.stopped, i) / load(m.gated, i)
-        moved = (posterior - STOP_PRIOR) * (f32(1) - STOP_RETURN)
-        lanes.store_pairs(m.notes, i, repeats, where(is_level, moved, stop))
+def _move_gates(m: State) -> None:
+    gated = f32(m.blended)  # the probability by way of stopping here or further down
+    i = m.n_stages
+    while i:
+        i -= 1
+        gated = m.stopped[i] + m.going[i] * gated
+        m.notes[i].stop = (m.stopped[i] / gated - STOP_PRIOR) * (f32(1) - STOP_RETURN)
+
+
+@inline
+def _move_marks(m: State, code: int, is_lesson: bool, is_forgiving: bool) -> None:
+    i = 0
+    while i < m.n_stages:
         marks = load(m.marks, i)
-        streaks = (marks * 2 + (load(m.lasts, i) == code)) & 7
-        doubts = where(
-            posterior < DISPROVED, lanes.ints(8 * DOUBTS), larger((marks & 24) - forgiven, 0)
-        )
-        store(m.marks, i, where(is_level, doubts + streaks, marks))
+        doubts = marks & ~STREAK
+        if is_lesson:
+            is_disproved = lanes.load_pairs(m.notes, i)[1] < DISPROVED - STOP_PRIOR
+            doubts = larger(doubts - 8 * is_forgiving, 0)
+            doubts = where(is_disproved, lanes.ints(8 * DOUBTS), doubts)
+        streaks = (marks * 2 + (load(m.lasts, i) == code)) & STREAK
+        store(m.marks, i, where(lanes.lane_numbers() < m.n_stages - i, doubts + streaks, marks))
+        i += WIDTH
+
+
+@inline
+def _luck(turn: int) -> int:
+    """From 0 to 2**32, by the golden ratio, so as to match no period."""
+    return (turn * 0x9E3779B1) & 0xFFFFFFFF
 
 
 @inline
@@ -356,16 +352,19 @@ def _keep_event(m: State, code: int, luck: int) -> None:
 @inline
 def learn(m: State, slot: int, code: int) -> None:
     """After `probability`."""
-    luck = (m.n_seen * 0x9E3779B1) & 0xFFFFFFFF  # by the golden ratio, so as to match no period
+    luck = _luck(m.n_seen)
+    is_lesson = m.n_seen < YOUTH or luck < 1 << 30
     if not m.streams[slot].is_live:
         _mix_levels(m, code, True)
         probability(m, levels.base(m, code))
-    _move_gates(m, code, luck)
-    if m.n_seen < YOUTH or luck < 1 << 30:
+    _move_gates(m)
+    if is_lesson:
         _train_factors(m, code, True)
+    _move_marks(m, code, is_lesson, luck < (1 << 32) // FORGIVING)
     _keep_event(m, code, luck)
     if m.plain_share:
         m.notes[m.n_stages - 1].repeats = m.own_repeats
+    m.notes_changed = 1
 
 
 @inline
@@ -373,6 +372,7 @@ def _leave_out(m: State) -> None:
     """Take one observation of the code out of the levels."""
     unit = f32(m.unit)
     repeated = -1
+    m.n_stages = 0
     for i in range(m.n_levels):
         if m.counts[i] > 1.5 * unit:
             repeated = i
@@ -382,10 +382,16 @@ def _leave_out(m: State) -> None:
             m.distincts[i] -= 1
             m.totals[i] = max(m.totals[i] - m.counts[i], 0) * (m.distincts[i] > 0)
             m.counts[i] = m.repeats[i] = 0
+        m.n_stages = i + 1 if m.totals[i] else m.n_stages
     if repeated >= 0:
         taken = min(unit, m.repeats[repeated], m.notes[repeated].repeats)
         m.repeats[repeated] -= taken
         m.notes[repeated].repeats -= taken
+
+
+@inline
+def _event_at(m: State, turn: int) -> Record:
+    return m.events[(_luck(turn) * m.n_events) >> 32]
 
 
 @Entry
@@ -397,11 +403,14 @@ def rehearse(address: int, n_times: int) -> None:
     m = view(BLEND, address)
     m.plain_share = 0.0
     for turn in range(m.n_seen, m.n_seen + n_times * (m.n_events > 0)):
-        event = m.events[(((turn * 0x9E3779B1) & 0xFFFFFFFF) * m.n_events) >> 32]
+        if m.scouts:
+            nodes.fetch(m, _event_at(m, turn + CLIMBERS_LEAD + 2).node)
+            coming = _event_at(m, turn + CLIMBERS_LEAD)
+            call_void(m.send_climber, (address, coming.node, coming.code))
+        event = _event_at(m, turn)
         paths.look_up(view(CORE, address), slots.resolve(m, event.node), event.code)
         if m.counts[0]:
             _leave_out(m)
-            m.n_stages = paths.n_counting(m)
             _mix_levels(m, event.code, False)
             is_new = m.is_open != 0 and m.counts[0] == 0
             probability(m, 1.0 if is_new else levels.base(m, event.code))

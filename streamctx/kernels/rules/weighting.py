@@ -72,6 +72,7 @@ def weigh(address: int, slot: int) -> None:
 def adapt(address: int, slot: int, code: int) -> None:
     m = view(WEIGHTING, address)
     half = markov.n_outcomes(m) / 2
+    m.notes_changed = 1
     below = 0.0
     for i in range(m.n_levels - 1, -1, -1):
         own = (m.counts[i] / m.unit + 0.5) / (m.totals[i] / m.unit + half)

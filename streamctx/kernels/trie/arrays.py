@@ -9,10 +9,12 @@ from streamctx.kernels.codes import START_CODE, State
 from streamctx.kernels.jit import plainly
 from streamctx.kernels.jit.lanes import WIDTH
 from streamctx.kernels.trie import blocks, growing, rows, slots, sweeping
-from streamctx.kernels.trie.records import FIRST_ENTRY, LEVELS, NODE, ROOT, TRIE
+from streamctx.kernels.trie.records import COPIES, FIRST_ENTRY, LEVELS, NODE, PATH, ROOT, TRIE
 
 MOST_OF_A_KIND = 1 << 30  # node numbers have 31 bits
 _POOLS = ("nodes", "leaves")
+_ADDRESSES = {"address", "split", "fade", "notice", "rescale_path"}
+_ADDRESSES |= {"send_scout", "send_climber", "scouts"}
 _EXACT_UNITS = 2.0**23  # float32 sums are exact up to twice this,
 _EXACT_FADING_UNITS = 2.0**15  # or this, where amounts have eight bits
 _WASTE = 1 / 16  # of the entries; above this, the blocks are slid together
@@ -26,7 +28,7 @@ def used_bytes(store: State) -> int:
 
 def plant(store: State) -> int:
     """Start with the root and the node of (START,). Returns the bytes of the levels."""
-    for name in LEVELS:
+    for name in PATH | COPIES | LEVELS:
         store.allot(name, store.max_depth + 2 + WIDTH)
     store.allot("newborn", growing.MOST_NEW)
     store.unit = 1.0
@@ -37,7 +39,7 @@ def plant(store: State) -> int:
     if store.max_depth:
         store.start = store.roots["after"][START_CODE] = 2
         store.roots["symbol"][START_CODE] = START_CODE
-    return sum(getattr(store, name).nbytes for name in LEVELS)
+    return sum(getattr(store, name).nbytes for name in PATH | COPIES | LEVELS)
 
 
 def clear(store: State) -> None:
@@ -226,7 +228,7 @@ def fields_of(store: State) -> dict[str, object]:
         name: getattr(store, name)[: lengths.get(name)].view(np.uint8)
         if name in TRIE.columns
         else getattr(store, name)
-        for name in TRIE.fields.keys() - {"address", "split", "fade", "notice", "rescale_path"}
+        for name in TRIE.fields.keys() - _ADDRESSES
     }
 
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from streamctx.kernels.codes import END_CODE, UNKNOWN, Record, State
-from streamctx.kernels.jit import call_void, inline, outline, pick
-from streamctx.kernels.trie import blocks, nodes, slots, tables
+from streamctx.kernels.jit import call_void, inline, outline
+from streamctx.kernels.trie import blocks, nodes, paths, slots, tables
+from streamctx.kernels.trie.blocks import WIDE_BITS
 from streamctx.kernels.trie.records import (
     ABSENT,
     FORWARDED,
@@ -35,8 +36,8 @@ MOST_REPEATS = 2**16  # in a node, before they are halved
 
 @inline
 def rough_need(m: State) -> int:
-    """After `look_up`: at least `exact_need`, and quick."""
-    return 8 * m.crowded + 10 * m.widest + 32
+    """After `find`: at least `exact_need`, and quick."""
+    return (8 * m.n_levels + 10) * (m.widest + 2)
 
 
 @inline
@@ -58,7 +59,7 @@ def exact_need(m: State) -> int:
     source = _source_level(m)
     if source >= 0 and not is_leaf(m.edges[source]):
         target = node_at(m, m.edges[source])
-        if target.depth > m.depths[source] + 1:
+        if target.depth > paths.depth(m, source) + 1:
             need += 2 * _next_size(target)  # it is copied, and a sweep may hash it again
     return need
 
@@ -156,7 +157,7 @@ def leaf_can_take(m: State, number: int, code: int, is_counting: bool) -> bool:
 def _top_level(m: State) -> int:
     """The deepest level, unless its oldest symbols are about to leave the window."""
     top = m.n_levels - 1
-    return top - (top > 0 and m.depths[max(top - 1, 0)] >= m.max_depth - 1)
+    return top - (top > 0 and paths.depth(m, max(top - 1, 0)) >= m.max_depth - 1)
 
 
 @inline
@@ -179,7 +180,7 @@ def _plan_edges(m: State) -> tuple[int, int]:
     parent = lower = upper = ROOT
     if source >= 0:
         parent = m.edges[source]
-        depth = min(m.depths[source] + 1, m.max_depth)
+        depth = min(paths.depth(m, source) + 1, m.max_depth)
         above = nodes.parent(m, parent)
         if nodes.depth(m, parent) > depth > node_at(m, above).depth:
             lower = parent
@@ -189,7 +190,7 @@ def _plan_edges(m: State) -> tuple[int, int]:
                 m.edges[i] = upper
                 i -= 1
     if source < top:
-        depth = min(m.depths[top] + 1, m.max_depth)
+        depth = min(paths.depth(m, top) + 1, m.max_depth)
         target = parent
         if depth > nodes.depth(m, parent):
             target = _new_leaf(m, promote(m, parent) if is_leaf(parent) else parent, depth)
@@ -224,6 +225,7 @@ def _cut(m: State, lower: int, upper: int) -> None:
         call_void(m.notice, (m.address, lower))
     if is_leaf(lower):
         _copy_leaf(m, lower, node_at(m, upper))
+        nodes.fetch(m, leaf_at(m, lower).link)  # no scout goes on from a leaf
         leaf_at(m, lower).parent = upper
     else:
         _copy_node(m, lower, upper)
@@ -252,24 +254,30 @@ def _halve_repeats(m: State, i: int) -> None:
 
 
 @inline
-def _count_repeat(m: State, i: int) -> None:
-    """Deeper levels see the code for the first time, and pass that up as far as this one."""
-    amount = 1.0 if m.growth == 1 else rounded(m.unit, 5)
-    m.notes[i].repeats += amount
-    if not i:
+def _count_repeat(m: State) -> None:
+    """Levels that see the code for the first time pass that up to the deepest that has seen it."""
+    i = m.n_levels - 1
+    while m.counts[i] == 0:
+        if not i:
+            return
+        i -= 1
+    amount = np.float32(1.0 if m.growth == 1 else rounded(m.unit, 5))
+    repeats = m.notes[i].repeats = m.notes[i].repeats + amount
+    if i:
+        m.entries[max(m.places[i], 0)].repeats += amount
+    else:
         m.roots[m.places[0]].repeats += amount
-    elif m.places[i] != INLINE:
-        m.entries[m.places[i]].repeats += amount
-    if m.notes[i].repeats > (MOST_REPEATS + 64 * m.distincts[i]) * m.unit:
+    if repeats > (MOST_REPEATS + 64 * m.distincts[i]) * m.unit:
         _halve_repeats(m, i)
 
 
 @inline
 def _stamp(m: State, i: int, node: Record, code: int) -> None:
-    node.note = m.notes[i].raw
-    node.stamp = m.n_seen
-    set_mark(node, m.marks[i])
     set_head(node, code, bits_of(node))
+    node.stamp = m.n_seen
+    if m.notes_changed:
+        node.note = m.notes[i].raw
+        set_mark(node, m.marks[i])
 
 
 @inline
@@ -278,12 +286,16 @@ def _count_root(m: State, code: int, amount: float) -> None:
     m.roots[code].symbol = code
     m.roots[code].after = m.edges[0]
     if amount:
-        tables.add_to_root(m, code, amount)
         _stamp(m, 0, node_at(m, ROOT), code)
+        tables.add_to_root(m, code, amount)
 
 
 @outline
-def _count_carefully(m: State, i: int, number: int, code: int, amount: float) -> None:
+def _count_carefully(m: State, i: int, code: int, amount: float) -> None:
+    number = m.path[i]
+    if is_leaf(number):
+        _count_leaf(m, i, number, code, amount)
+        return
     node = node_at(m, number)
     place = m.places[i]
     if place == ABSENT:
@@ -294,18 +306,28 @@ def _count_carefully(m: State, i: int, number: int, code: int, amount: float) ->
         m.entries[place].after = m.edges[i]
     if amount:
         _stamp(m, i, node, code)
-        tables.add(m, number, code, amount)
+        if tables.turns_heavy(m, node, amount):
+            tables.add(m, number, code, amount)
+        else:
+            tables.add_at(m, node, place, amount)
 
 
 @inline
-def _count_easily(m: State, i: int, node: Record, place: int, code: int, amount: float) -> None:
-    """Without a jump: an inline successor's entry is one that belongs to no block."""
-    entry = m.entries[max(place, 0)]
-    entry.after = m.edges[i]
-    entry.count += np.float32(amount)
-    node.link = pick(place == INLINE, m.edges[i], node.link)
-    node.total += np.float32(amount)
+def _count_easily(m: State, i: int, node: Record, code: int, amount: float, light: float) -> bool:
+    """False if counting takes more than adding."""
+    if node.total >= light or node.flags & HEAVY or bits_of(node) >= WIDE_BITS:
+        return False
+    if m.places[i] == INLINE and node.total > 0:
+        node.link = m.edges[i]
+    elif m.places[i] >= 0 and m.entries[m.places[i]].count > 0:
+        entry = m.entries[m.places[i]]
+        entry.count += amount
+        entry.after = m.edges[i]
+    else:
+        return False
+    node.total += amount
     _stamp(m, i, node, code)
+    return True
 
 
 @inline
@@ -319,6 +341,29 @@ def _count_leaf(m: State, i: int, number: int, code: int, amount: float) -> None
 
 
 @outline
+def _count_levels(m: State, code: int, amount: float) -> None:
+    """Those below the root. Their edges, without repeats, become the next path."""
+    light = np.float32(m.heavy_units * m.unit / 2 if amount else 0)
+    n_levels = m.n_levels
+    previous = m.edges[0]
+    n_made = int(previous != ROOT)
+    i = 1
+    while i < n_levels:
+        number = m.path[i]
+        is_easy = not is_leaf(number)
+        if not (
+            is_easy and _count_easily(m, i, node_at(m, number), code, np.float32(amount), light)
+        ):
+            _count_carefully(m, i, code, amount)
+        m.path[n_made] = previous  # a level behind, where the old path is done with
+        n_made += m.edges[i] != previous
+        previous = m.edges[i]
+        i += 1
+    m.n_levels = min(n_made, m.max_depth) + 1
+    m.path[m.n_levels - 1] = previous
+
+
+@inline
 def grow(m: State, code: int, amount: float) -> int:
     """After `settle_edges`, given room: count the code, and return the next context's node.
 
@@ -328,27 +373,14 @@ def grow(m: State, code: int, amount: float) -> int:
     if is_leaf(deepest) and not leaf_can_take(m, deepest, code, amount > 0):
         promote(m, deepest)
     lower, upper = (ROOT, ROOT) if code == END_CODE else _plan_edges(m)
-    if m.repeating and amount and m.deepest_counted >= 0:
-        _count_repeat(m, m.deepest_counted)
+    if m.repeating and amount:
+        _count_repeat(m)
     _count_root(m, code, amount)
-    n_made = 0  # of the next path, which is the edges without their repeats, written a level behind
-    previous = ROOT
-    for i in range(m.n_levels):
-        number = m.path[i]
-        if m.easy_places[i] != ABSENT and amount:
-            _count_easily(m, i, node_at(m, number), m.easy_places[i], code, amount)
-        elif is_leaf(number):
-            _count_leaf(m, i, number, code, amount)
-        elif i:
-            _count_carefully(m, i, number, code, amount)
-        m.path[n_made] = previous
-        n_made += m.edges[i] != previous
-        previous = m.edges[i]
-    m.path[n_made] = previous
-    m.n_levels = min(n_made, m.max_depth) + 1
+    _count_levels(m, code, amount)
+    m.notes_changed = 0
     if upper != ROOT:
         _cut(m, lower, upper)
     while m.n_newborn:
         m.n_newborn -= 1
         call_void(m.notice, (m.address, m.newborn[m.n_newborn]))
-    return previous
+    return m.path[m.n_levels - 1]

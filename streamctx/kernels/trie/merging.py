@@ -35,7 +35,7 @@ def graft(
                 height += 1
         node = node_map[stack[height - 1]]
         for place in range(height - 2 if node >= 0 else -1, -1, -1):
-            paths.look_up(m, slots.resolve(m, node), codes[stack[place]])
+            paths.find(m, slots.resolve(m, node), codes[stack[place]])
             paths.settle_edges(m)
             if not growing.has_room(m, growing.exact_need(m)):
                 for waiting in range(place + 1):

@@ -37,10 +37,11 @@ def fetch(m: State, number: int) -> None:
 
 
 @inline
-def fetch_table(m: State, number: int) -> None:
-    """The same for its successors, once the node is there."""
+def fetch_entry(m: State, number: int, code: int) -> None:
+    """The same for the first place where it may have a code, once the node is there."""
     node = node_at(m, pick(is_leaf(number) == 0, number, ROOT))
-    prefetch(m.entries, pick(bits_of(node) > 0, node.link, 0))
+    place = node.link + (code & ((1 << bits_of(node)) - 1))
+    prefetch(m.entries, pick(bits_of(node) > 0, place, 0))
 
 
 @inline
@@ -179,8 +180,8 @@ def offset_of(m: State, number: int, code: int) -> int:
     if is_leaf(number) or not bits_of(node_at(m, number)):
         return 0 if last(m, number) == code != UNKNOWN else -1
     node = node_at(m, number)
-    place = tables.probe(m, node, code)
-    return place - node.link if m.entries[place].symbol == code else -1
+    place = tables.place_of(m, node, code)
+    return -1 if place == records.ABSENT else place - node.link
 
 
 @inline

@@ -10,12 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from streamctx.kernels.codes import UNKNOWN, State
-from streamctx.kernels.jit import bit_length, call_int, inline, lanes, outline, pick
-from streamctx.kernels.jit.gathering import as_bits, prefetch_all, quads, transposed
-from streamctx.kernels.jit.lanes import WIDTH, Lanes, float_bits, floats, ints, load, store, where
+from streamctx.kernels.codes import GAP, UNKNOWN, Record, State
+from streamctx.kernels.jit import call_int, inline, lanes, outline, pick
+from streamctx.kernels.jit.gathering import quads, transposed
+from streamctx.kernels.jit.lanes import WIDTH, float_bits, store, where
 from streamctx.kernels.trie import nodes, slots, tables
-from streamctx.kernels.trie.blocks import WIDE_BITS
 from streamctx.kernels.trie.records import (
     ABSENT,
     FORWARDED,
@@ -23,23 +22,28 @@ from streamctx.kernels.trie.records import (
     MANY,
     ROOT,
     amount_at,
+    bits_of,
     is_leaf,
+    last_of,
     leaf_at,
     node_at,
+    set_head,
+    set_mark,
     unpack_heads,
     unpack_leaf,
     unpack_shapes,
 )
 
-f32 = np.float32
+NONE: Any = np.float32(0)
 
 
 @outline
-def _climb(m: State, number: int) -> None:
-    """Make the path that ends at a node."""
+def _climb(m: State, number: int, code: int) -> None:
+    """Make the path that ends at a node, and start loading its entries for a code."""
     n_levels = 1
     above = number
     while above != ROOT:
+        nodes.fetch_entry(m, above, code)
         above = nodes.parent(m, above)
         n_levels += 1
     m.n_levels = n_levels
@@ -49,176 +53,146 @@ def _climb(m: State, number: int) -> None:
 
 
 @inline
-def _indices(numbers: Lanes, are_wanted: Lanes) -> Lanes:
-    """Into `m.nodes`. The root stands in for leaves, and for the lanes that are not wanted."""
-    return where(are_wanted & ((numbers & 1) == 0), numbers >> 1, ROOT)
+def _give_entry(m: State, i: int, place: int, edge: int, count: float, repeats: float) -> None:
+    """For a level that has no entry to copy."""
+    m.edges[i] = edge
+    m.places[i] = place
+    copy = m.entry_copies[i]
+    copy.count = count
+    copy.repeats = repeats
 
 
 @inline
-def _probe(m: State, links: Lanes, bits: Lanes, code: int) -> tuple[Lanes, tuple[Lanes, ...]]:
-    """`tables.probe` in each lane that has a block, and the words of the entries found."""
-    firsts = where(bits > 0, links, 0)
-    masks = (ints(1) << bits) - 1
-    offsets = masks & code
-    tries = 0
-    while True:
-        words = transposed(quads(m.entries, firsts + offsets, 0))
-        symbols = float_bits(words[0])
-        must_go_on = (masks > tries) & (symbols > UNKNOWN) & (symbols < code)
-        if not as_bits(must_go_on):
-            return firsts + offsets, words
-        offsets = where(must_go_on, (offsets + ints(tables.stride(code))) & masks, offsets)
-        tries += 1
+def _copy_root(m: State, code: int) -> None:
+    m.node_copies[0] = node_at(m, ROOT)
+    copy = m.node_copies[0]
+    copy.total = m.root_total
+    copy.parent = m.root_distinct
+    copy.few = MANY
+    m.entry_copies[0] = m.roots[code]
+    m.places[0] = code
+    m.edges[0] = m.roots[code].after
 
 
 @inline
-def _with(values: Lanes, is_there: Lanes, value: float) -> Lanes:
-    """The lanes, with a number in place of those that are flagged."""
-    return where(is_there == 0, values, value)
+def _copy_node(m: State, i: int, node: Record, code: int) -> None:
+    m.node_copies[i] = node
+    if bits_of(node):
+        if node.few == MANY:
+            m.node_copies[i].parent = tables.distinct_of(m, node)
+        place = tables.place_of(m, node, code)
+        if place != ABSENT:
+            m.edges[i] = m.entries[place].after
+            m.entry_copies[i] = m.entries[place]
+            m.places[i] = place
+            return
+    elif last_of(node) == code:
+        _give_entry(m, i, INLINE, node.link, node.total, node.repeats)
+        return
+    _give_entry(m, i, ABSENT, ROOT, NONE, NONE)
 
 
 @inline
-def _read_lanes(m: State, i: int, n_nodes: int, code: int) -> int:
-    """Fill the levels from i on. Returns a bit for each that is not the child of the one before.
-
-    Lanes past the nodes are left empty. The root keeps its successors apart.
-    """
-    levels = lanes.lane_numbers() + i
-    is_root = levels == 0
-    numbers = load(m.path, i)
-    indices = _indices(numbers, levels < n_nodes)
-    totals, parents, links, heads = transposed(quads(m.nodes, indices, 0))
-    stamps, shapes, first_notes, second_notes = transposed(quads(m.nodes, indices, 1))
-    first_notes = where(levels < n_nodes, first_notes, 0)
-    second_notes = where(levels < n_nodes, second_notes, 0)
-    lasts, bits = unpack_heads(heads)
-    depths, heavy, marks, distincts = unpack_shapes(shapes)
-    store(m.depths, i, depths)
-    store(m.totals, i, _with(totals, is_root, m.root_total))
-    store(m.distincts, i, _with(distincts, is_root, m.root_distinct))
-    store(m.lasts, i, where(levels < n_nodes, lasts, UNKNOWN))
-    store(m.stamps, i, float_bits(stamps))
-    store(m.marks, i, marks)
-    lanes.store_pairs(m.notes, i, first_notes, second_notes)
-
-    has_block = bits > 0
-    places, (symbols, edges, counts, repeats) = _probe(m, float_bits(links), bits, code)
-    is_found = (where(has_block, float_bits(symbols), lasts) == code) & (indices != ROOT)
-    places = where(is_found, where(has_block, places, INLINE), ABSENT)
-    root = m.roots[code]
-    counts = _with(where(is_found, where(has_block, counts, totals), 0), is_root, root.count)
-    repeats = where(is_found, where(has_block, repeats, first_notes), 0)
-    edges = where(is_found, float_bits(where(has_block, edges, links)), ROOT)
-    edges = _with(edges, is_root, root.after)
-    store(m.places, i, _with(places, is_root, code))
-    store(m.counts, i, counts)
-    store(m.repeats, i, _with(repeats, is_root, root.repeats))
-    store(m.edges, i, edges)
-    prefetch_all(m.nodes, _indices(edges, is_found))
-
-    is_light = totals < f32(m.heavy_units * m.unit / 2)
-    is_easy = is_light & (heavy == 0) & (bits < WIDE_BITS) & (counts > 0)
-    store(m.easy_places, i, where(is_easy, places, ABSENT))
-    m.crowded += int(lanes.summed(floats(_with(ints(1) << bits, is_found & is_light, 0))))
-    _summarise(m, i, as_bits(counts > 0), as_bits(edges), as_bits(edges & 1))
-    if as_bits(distincts == MANY):
-        _count_many(m, i, n_nodes)
-    above = lanes.shifted(numbers, 1, m.path[i - 1] if i else ROOT)
-    return as_bits((float_bits(parents) != above) & (levels < n_nodes))
-
-
-@inline
-def _summarise(m: State, i: int, counted: int, edged: int, leafy: int) -> None:
-    """Each has a bit for the levels from i on: that have counted the code, and so on."""
-    m.deepest_counted = pick(counted != 0, i + bit_length(counted) - 1, m.deepest_counted)
-    m.deepest_edge = pick(edged != 0, i + bit_length(edged) - 1, m.deepest_edge)
-    first = pick(leafy != 0, i + bit_length(leafy & -leafy) - 1, m.n_levels)
-    m.first_leaf_edge = min(m.first_leaf_edge, first)
+def _copy_leaf(m: State, i: int, leaf: Record, code: int) -> None:
+    last, mark, length, is_counted = unpack_leaf(leaf)
+    copy = m.node_copies[i]
+    copy.total = amount_at(m, leaf.stamp) if is_counted else 0.0
+    copy.stamp = leaf.stamp
+    copy.depth = length
+    copy.few = is_counted
+    copy.note = 0
+    set_head(copy, last, 0)
+    set_mark(copy, mark)
+    if last == code:
+        _give_entry(m, i, INLINE, leaf.link, copy.total, NONE)
+    else:
+        _give_entry(m, i, ABSENT, ROOT, NONE, NONE)
 
 
 @outline
-def _count_many(m: State, first: int, n_nodes: int) -> None:
-    for i in range(max(first, 1), min(first + WIDTH, n_nodes)):
-        if m.distincts[i] == MANY:
-            m.distincts[i] = tables.distinct_of(m, node_at(m, m.path[i]))
-
-
-@inline
-def _put(column: Any, i: int, value: float) -> None:
-    """`column[i] = value`, a whole vector at a time, so that reading the vector need not wait."""
-    first = i & -WIDTH
-    store(column, first, _with(load(column, first), lanes.lane_numbers() == i - first, value))
-
-
-@inline
-def _read_leaf(m: State, i: int, code: int) -> None:
-    """Its lane has been left empty."""
-    leaf = leaf_at(m, m.path[i])
-    last, mark, depth, is_counted = unpack_leaf(leaf)
-    _put(m.depths, i, depth)
-    _put(m.marks, i, mark)
-    if last == UNKNOWN:  # as is usual while learning
-        return
-    total = m.totals[i] = amount_at(m, leaf.stamp) if is_counted else 0.0
-    m.distincts[i] = is_counted
-    m.lasts[i] = last
-    m.stamps[i] = leaf.stamp
-    if last == code:
-        m.places[i] = INLINE
-        m.counts[i] = total
-        m.edges[i] = leaf.link
-        _summarise(m, i, is_counted, leaf.link != ROOT, is_leaf(leaf.link))
-
-
-@inline
-def _read_levels(m: State, code: int) -> bool:
+def _copy_path(m: State, code: int) -> bool:
     """False if the path turns out not to be a chain of parents."""
     n_levels = m.n_levels
-    n_nodes = n_levels - is_leaf(m.path[n_levels - 1])
-    m.deepest_counted = m.deepest_edge = -1
-    m.first_leaf_edge = n_levels
-    m.crowded = 0
+    _copy_root(m, code)
+    code = pick(code == UNKNOWN, GAP, code)  # which no empty place has
+    n_leaf_edges = is_leaf(m.edges[0])
     stray = 0
-    for i in range(0, n_levels, WIDTH):
-        stray |= _read_lanes(m, i, n_nodes, code)
-    if n_nodes < n_levels:
-        stray |= leaf_at(m, m.path[n_nodes]).parent ^ m.path[n_nodes - 1]
-        _read_leaf(m, n_nodes, code)
-    nodes.fetch(m, m.edges[max(m.deepest_edge, 0)])
+    above = ROOT
+    i = 1
+    while i < n_levels:
+        number = m.path[i]
+        if is_leaf(number):
+            stray |= (leaf_at(m, number).parent ^ above) | (n_levels - 1 - i)
+            _copy_leaf(m, i, leaf_at(m, number), code)
+            n_leaf_edges += is_leaf(m.edges[i])
+            break
+        stray |= node_at(m, number).parent ^ above
+        _copy_node(m, i, node_at(m, number), code)
+        n_leaf_edges += is_leaf(m.edges[i])
+        above = number
+        i += 1
+    m.n_leaf_edges = n_leaf_edges
     return not stray
 
 
-@outline
-def look_up(m: State, number: int, code: int) -> None:
-    """Fill the levels with the path to a node, and with what each knows of a code."""
+@inline
+def find(m: State, number: int, code: int) -> None:
+    """Make the path to a node, and copy its records and theirs for a code."""
     is_guess = m.n_levels > 0 and m.path[m.n_levels - 1] == number
     while True:
         if not is_guess:
-            _climb(m, number)
-        is_chain = _read_levels(m, code) or not is_guess
+            _climb(m, number, code)
+        is_chain = _copy_path(m, code) or not is_guess
         if is_chain and not (m.rescale_path and call_int(m.rescale_path, (m.address,))):
-            return
+            break
         is_guess = False
+    i = m.n_levels - 1
+    while i >= 0 and m.edges[i] == ROOT:
+        i -= 1
+    m.deepest_edge = i
+    nodes.fetch(m, m.edges[max(i, 0)])
+
+
+@outline
+def unpack(m: State) -> None:
+    """Fill the levels from the copies."""
+    for i in range(0, m.n_levels, WIDTH):
+        totals, many, _, heads = transposed(quads(m.node_copies, i, 0))
+        stamps, shapes, first_notes, second_notes = transposed(quads(m.node_copies, i, 1))
+        _, _, counts, repeats = transposed(quads(m.entry_copies, i, 0))
+        lasts, _ = unpack_heads(heads)
+        depths, marks, few = unpack_shapes(shapes)
+        store(m.depths, i, depths)
+        store(m.totals, i, totals)
+        store(m.distincts, i, where(few == MANY, float_bits(many), few))
+        store(m.lasts, i, lasts)
+        store(m.stamps, i, float_bits(stamps))
+        store(m.marks, i, marks)
+        lanes.store_pairs(m.notes, i, first_notes, second_notes)
+        store(m.counts, i, counts)
+        store(m.repeats, i, repeats)
+
+
+@inline
+def look_up(m: State, number: int, code: int) -> None:
+    """Fill the levels with the path to a node, and with what each knows of a code."""
+    find(m, number, code)
+    unpack(m)
+
+
+@inline
+def depth(m: State, i: int) -> int:
+    """After `find`: that of a level."""
+    return m.node_copies[i].depth
 
 
 @inline
 def n_counting(m: State) -> int:
-    """How many levels have seen any symbol. Those that have not are the deepest."""
+    """After `find`: how many levels have seen any symbol. Those that have not are the deepest."""
     n_levels = m.n_levels
-    while n_levels and m.totals[n_levels - 1] == 0:
+    while n_levels and m.node_copies[n_levels - 1].total == 0:
         n_levels -= 1
     return n_levels
-
-
-@inline
-def prefetch_next(m: State, code: int) -> None:
-    """A while after `look_up`, the next path's nodes are here: start loading a code's entries."""
-    for i in range(0, m.deepest_edge + 1, WIDTH):
-        indices = _indices(load(m.edges, i), lanes.lane_numbers() < m.deepest_edge + 1 - i)
-        _, _, links, heads = transposed(quads(m.nodes, indices, 0))
-        _, bits = unpack_heads(heads)
-        places = float_bits(links) + (((ints(1) << bits) - 1) & code)
-        prefetch_all(m.entries, where(bits > 0, places, 0))
 
 
 @outline
@@ -232,11 +206,15 @@ def _resolve_edges(m: State) -> None:
 
 @inline
 def settle_edges(m: State) -> None:
-    """After `look_up`: make each edge lead to a node that is there, by the number it has now."""
+    """After `find`: make each edge lead to a node that is there, by the number it has now."""
     is_stale = m.has_victims != 0
-    if m.first_leaf_edge < m.n_levels:
-        leaf = m.edges[m.first_leaf_edge]
-        is_stale |= leaf != m.edges[m.deepest_edge] or leaf_at(m, leaf).parent == FORWARDED
+    if m.n_leaf_edges:  # as a rule they are the deepest, and all to one leaf
+        leaf = m.edges[m.deepest_edge]
+        is_stale |= not is_leaf(leaf) or leaf_at(m, leaf).parent == FORWARDED
+        i = m.deepest_edge + 1 - m.n_leaf_edges
+        while i < m.deepest_edge and not is_stale:
+            is_stale = m.edges[i] != leaf
+            i += 1
     if is_stale:
         _resolve_edges(m)
 
@@ -251,7 +229,7 @@ def follow(m: State, length: int) -> tuple[int, int]:
             break
         m.path[n_made] = m.edges[i]
         n_made += m.edges[i] != m.path[n_made - 1]
-        longest = min(m.depths[i], length) + 1
+        longest = min(depth(m, i), length) + 1
     m.n_levels = min(n_made, m.max_depth + 1)
     return m.path[m.n_levels - 1] + 0, min(longest, m.max_depth)
 

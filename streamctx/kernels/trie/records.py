@@ -62,10 +62,20 @@ NOTE = np.dtype(_NOTE)
 
 POOL = np.dtype([("top", "i8"), ("count", "i8"), ("cursor", "i8")])
 
-# For each node on the path from the root to the current context. Rules read these copies, and
-# what they write in `marks` and `notes` goes back to the nodes when the symbol is counted.
-LEVELS = {
+# For each node on the path from the root to the current context, by level
+PATH = {
     "path": "i4",  # the node's number
+    # Of the code that was looked up
+    "edges": "i4",
+    "places": "i4",
+}
+
+# Their records as they were found. A node that has MANY successors has their number in place of
+# its parent. Every node is given an entry, which is empty if it lacks the code.
+COPIES = {"node_copies": NODE, "entry_copies": ENTRY}
+
+# The copies' fields, as rules read them. See `notes_changed`.
+LEVELS = {
     "depths": "i4",
     "totals": "f4",
     "distincts": "i4",  # successors whose count is not 0
@@ -76,9 +86,6 @@ LEVELS = {
     # Of the code that was looked up
     "counts": "f4",
     "repeats": "f4",
-    "edges": "i4",
-    "places": "i4",
-    "easy_places": "i4",  # the same, but ABSENT wherever counting takes more than adding
 }
 
 TRIE = Layout(
@@ -125,13 +132,18 @@ TRIE = Layout(
     # A sweep's:
     notice=int,  # (address, node): a step has made this node, or is about to copy it
     rescale_path=int,  # (address) -> whether any node on the path was of the era before
+    # Those of `scouts`, and their store's, once a bulk call has found the trie large:
+    send_scout=int,
+    send_climber=int,
+    scouts=int,
     # The step in progress
+    **PATH,
+    **COPIES,
     **LEVELS,
     n_levels=int,
-    deepest_counted=int,  # the deepest level that has counted the code, or -1
-    deepest_edge=int,  # likewise, that has an edge for it
-    first_leaf_edge=int,  # the shallowest level whose edge is to a leaf, or else `n_levels`
-    crowded=int,  # entries in the blocks that counting may have to replace
+    notes_changed=int,  # if 1, `marks` and `notes` go back to the nodes when the code is counted
+    deepest_edge=int,  # the deepest level that has an edge for the code, or -1
+    n_leaf_edges=int,
     newborn="i4",
     n_newborn=int,
 )
@@ -193,11 +205,10 @@ def unpack_heads(heads: Lanes) -> tuple[Lanes, Lanes]:
 
 
 @inline
-def unpack_shapes(shapes: Lanes) -> tuple[Lanes, Lanes, Lanes, Lanes]:
-    """`depth`, HEAVY, the mark and `few`, from their sixth."""
+def unpack_shapes(shapes: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """`depth`, the mark and `few`, from their sixth."""
     words = float_bits(shapes)
-    flags = (words >> 16) & 0xFF
-    return words & 0xFFFF, flags & HEAVY, flags >> _MARK_SHIFT, (words >> 24) & 0xFF
+    return words & 0xFFFF, (words >> (16 + _MARK_SHIFT)) & MOST_MARK, (words >> 24) & 0xFF
 
 
 @inline

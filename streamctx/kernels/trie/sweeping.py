@@ -321,7 +321,7 @@ def scrub(address: int, cursor: int, stop: int) -> int:
             return number
         m.work_left -= 1
         if number + 32 < stop and slots.has_bit(m.occupied, number + 32):
-            nodes.fetch_table(m, number + 32)
+            nodes.fetch_entry(m, number + 32, UNKNOWN)
         if not slots.has_bit(m.occupied, number):
             continue
         parent, link = slots.parent_and_link(m, number)

@@ -20,6 +20,7 @@ from streamctx.kernels.jit import bit_length, inline, outline
 from streamctx.kernels.trie import blocks
 from streamctx.kernels.trie.blocks import GROUP_BITS, LARGE_BITS, WIDE_BITS
 from streamctx.kernels.trie.records import (
+    ABSENT,
     HEAVY,
     INLINE,
     MANY,
@@ -41,18 +42,21 @@ def bits_for(size: int, heavy: int) -> int:
 
 @inline
 def stride(code: int) -> int:
-    return ((code * 0x9E3779B1) >> 16) | 1  # an odd stride visits every place
+    """Of a code or of lanes. An odd stride visits every place."""
+    return ((code * 0x1E3779B1) >> 16) | 1
 
 
 @inline
-def probe(m: State, node: Record, code: int) -> int:
-    """The place in a block that holds the code, if any does."""
+def place_of(m: State, node: Record, code: int) -> int:
+    """Where a node's block holds the code, or ABSENT."""
     mask = (1 << bits_of(node)) - 1
     offset = code & mask
-    tries = 0
-    while tries < mask and UNKNOWN < m.entries[node.link + offset].symbol < code:
+    tries = mask
+    while m.entries[node.link + offset].symbol != code:
+        if not (UNKNOWN < m.entries[node.link + offset].symbol < code and tries):
+            return ABSENT
         offset = (offset + stride(code)) & mask
-        tries += 1
+        tries -= 1
     return node.link + offset
 
 
@@ -179,10 +183,29 @@ def is_full(m: State, node: Record) -> bool:
     return n_empty == 0
 
 
+@inline
+def _pair(m: State, number: int, code: int) -> int:
+    """`insert` for a node with one successor, which is the commonest case by far."""
+    node = node_at(m, number)
+    edge = node.link
+    last = last_of(node)
+    blocks.allocate(m, number, 1, 0)
+    offset = (code & 1) if code < last else 1 - (last & 1)
+    other = m.entries[node.link + 1 - offset]
+    other.symbol = last
+    other.after = edge
+    other.count = node.total
+    other.repeats = node.repeats if m.repeating else np.float32(0)
+    m.entries[node.link + offset].symbol = code
+    return node.link + offset
+
+
 @outline
 def insert(m: State, number: int, code: int) -> int:
     """Give a node a successor that it lacks, with no count. Returns its place, or INLINE."""
     node = node_at(m, number)
+    if not bits_of(node) and last_of(node) != UNKNOWN:
+        return _pair(m, number, code)
     if is_full(m, node):
         reshape(m, number, bits_of(node) + 1, node.flags & HEAVY)
     if not bits_of(node):
@@ -191,13 +214,13 @@ def insert(m: State, number: int, code: int) -> int:
     put(m, node, code, ROOT, 0.0, np.float32(0))
     if blocks.has_header(bits_of(node), node.flags & HEAVY):
         blocks.header(m, node).size += 1
-    return probe(m, node, code)
+    return place_of(m, node, code)
 
 
 @inline
 def has(m: State, node: Record, code: int) -> bool:
     if bits_of(node):
-        return m.entries[probe(m, node, code)].symbol == code
+        return place_of(m, node, code) != ABSENT
     return last_of(node) == code
 
 
@@ -206,22 +229,27 @@ def turns_heavy(m: State, node: Record, amount: float) -> bool:
     return not node.flags & HEAVY and node.total + amount >= m.heavy_units * m.unit
 
 
+@inline
+def add_at(m: State, node: Record, place: int, amount: float) -> None:
+    """Count a successor, unless the node `turns_heavy`."""
+    if place == INLINE:
+        node.few = 1
+    else:
+        count = count_at(m, node, place)
+        set_count(m, node, place, count + amount)
+        node.few = min(node.few + (count == 0), MANY)
+        if bits_of(node) >= WIDE_BITS:
+            blocks.header(m, node).distinct += count == 0
+    set_total(m, node, total_of(m, node) + amount)
+
+
 @outline
 def add(m: State, number: int, code: int, amount: float) -> None:
     """Count a successor that the node has, whatever its table is like."""
     node = node_at(m, number)
     if turns_heavy(m, node, amount):
         reshape(m, number, max(bits_of(node), 1), HEAVY)
-    if bits_of(node):
-        place = probe(m, node, code)
-        count = count_at(m, node, place)
-        set_count(m, node, place, count + amount)
-        node.few = min(node.few + (count == 0), MANY)
-        if bits_of(node) >= WIDE_BITS:
-            blocks.header(m, node).distinct += count == 0
-    else:
-        node.few = 1
-    set_total(m, node, total_of(m, node) + amount)
+    add_at(m, node, place_of(m, node, code) if bits_of(node) else INLINE, amount)
 
 
 @inline
