@@ -8,6 +8,7 @@ the symbol. So a model keeps a C struct of its counters and its arrays' addresse
 from __future__ import annotations
 
 import ctypes
+import functools
 import weakref
 from typing import Any, ClassVar
 
@@ -30,7 +31,7 @@ class Store(ctypes.Structure):
         self.address = ctypes.addressof(self)
         self._rooms: dict[str, memory.Room] = {}
         for name in self.columns:
-            self.allot(name, 0)
+            self._empty(name)
         if IS_PLAIN:
             PLAIN_STORES[self.address] = self
 
@@ -55,7 +56,7 @@ class Store(ctypes.Structure):
         if name not in self._rooms:
             self._rooms[name] = memory.Room(getattr(self, name))
         room = self._rooms[name]
-        self._point(name, np.zeros(0, kind))
+        self._empty(name)
         try:
             room.resize(length * kind.itemsize)
         finally:
@@ -67,10 +68,23 @@ class Store(ctypes.Structure):
             spare = min(length, memory.STRIDE // self.columns[name].itemsize)
             self.resize(name, length + spare)
 
+    def _empty(self, name: str) -> None:
+        self._aim(name, *_nothing(self.columns[name]))
+
     def _point(self, name: str, array: np.ndarray) -> None:
+        self._aim(name, array, array.ctypes.data)
+
+    def _aim(self, name: str, array: np.ndarray, address: int) -> None:
         setattr(self, name, array)
-        setattr(self, f"{name} address", array.ctypes.data)
+        setattr(self, f"{name} address", address)
         setattr(self, f"{name} length", len(array))
+
+
+@functools.cache
+def _nothing(kind: np.dtype) -> tuple[np.ndarray, int]:
+    """An empty column and its address, which numpy is slow to give."""
+    array = np.zeros(0, kind)
+    return array, array.ctypes.data
 
 
 def store_class(name: str, fields: dict[str, Any]) -> Any:
