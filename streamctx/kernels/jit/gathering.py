@@ -109,17 +109,3 @@ def as_bits(typing: Any, flags: Any) -> Any:
         return builder.zext(builder.bitcast(are_set, ir.IntType(WIDTH)), _I64)
 
     return types.int64(_INTS), generate
-
-
-@primitive(lambda column, indices: column.array[indices])
-def gathered(typing: Any, column: Any, indices: Any) -> Any:
-    """A column's numbers at those indices."""
-    kind = Vector(column.item, WIDTH)
-
-    def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        vector = kind.llvm(None)
-        for lane, pointer in enumerate(_lane_pointers(context, builder, sig, args, True)):
-            vector = builder.insert_element(vector, builder.load(pointer), I32(lane))
-        return vector
-
-    return kind(column, _INTS), generate

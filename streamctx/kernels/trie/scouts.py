@@ -17,7 +17,7 @@ import functools
 
 from streamctx.kernels.codes import END_CODE, START_CODE, UNKNOWN, State
 from streamctx.kernels.jit import Entry, Layout, inline, view
-from streamctx.kernels.jit.gathering import gathered, prefetch_all, quads, transposed
+from streamctx.kernels.jit.gathering import prefetch_all, quads, transposed
 from streamctx.kernels.jit.lanes import (
     WIDTH,
     Lanes,
@@ -29,6 +29,7 @@ from streamctx.kernels.jit.lanes import (
     store,
     where,
 )
+from streamctx.kernels.jit.scattered import gather
 from streamctx.kernels.trie import arrays, tables
 from streamctx.kernels.trie.blocks import LARGE_BITS
 from streamctx.kernels.trie.records import FORWARDED, ROOT, TRIE, is_leaf, unpack_heads
@@ -111,7 +112,7 @@ def _read_entries(m: State, s: State, i: int, fresh: int, start: int) -> None:
     prefetch_all(m.nodes, indices)
     prefetch_all(m.leaves, (edges >> 1) - indices)
     positions = where(is_fresh, ints(s.position), load(s.positions, i) + (stays == 0))
-    coming = gathered(s.codes, positions & (RING - 1))
+    coming = gather(s.codes, positions & (RING - 1), 0)
     store(s.indices, i, where(stays, load(s.indices, i), indices))
     store(s.positions, i, positions)
     store(s.wanted, i, coming)
