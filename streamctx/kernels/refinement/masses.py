@@ -9,12 +9,8 @@ from streamctx.kernels.codes import END_CODE, FIRST_CODE, State
 from streamctx.kernels.jit import inline, outline, pick
 from streamctx.kernels.jit.lanes import (
     WIDTH,
-    floats,
-    lane_numbers,
-    load,
     load_wide,
     store,
-    where,
     wide,
 )
 from streamctx.kernels.jit.scattered import pair_sums
@@ -32,7 +28,7 @@ WIDE = 2 * WIDTH
 
 # A code that is no class lands just outside the leaves: on a spare place after them, or on a fork,
 # whose mass is written later.
-LENGTH = 2 * CLASSES + 1
+LENGTH = 2 * CLASSES + WIDE
 
 
 @inline
@@ -101,10 +97,10 @@ def fill(m: State, kept: float) -> None:
     n_classes = min(m.n_codes - FIRST_CODE, CLASSES)
     for leaf in range(CLASSES, 2 * CLASSES, WIDE):
         store(m.masses, leaf, wide(0))
-    spread = floats(_add_levels(m, n_classes, kept))
-    for first in range(0, n_classes, WIDTH):
-        added = where(lane_numbers() < n_classes - first, spread, 0)
-        store(m.masses, CLASSES + first, load(m.masses, CLASSES + first) + added)
+    spread = f32(_add_levels(m, n_classes, kept))
+    for leaf in range(CLASSES, CLASSES + n_classes, WIDE):
+        store(m.masses, leaf, load_wide(m.masses, leaf) + spread)
+    store(m.masses, CLASSES + n_classes, wide(0))
     for node in range(CLASSES - WIDE, 0, -WIDE):
         lefts = load_wide(m.masses, 2 * node)
         store(m.masses, node, pair_sums(lefts, load_wide(m.masses, 2 * node + WIDE)))

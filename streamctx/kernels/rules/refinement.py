@@ -53,13 +53,13 @@ def _descend(m: State, slot: int, leaf: int) -> None:
     masses.fill(m, 1.0)
     contexts.check_tags(m, 0)
     contexts.check_tags(m, 1)
-    p = np.float64(m.masses[1])
-    for depth in range(CLASS_BITS):
+    p = 1.0
+    for depth in range(CLASS_BITS - 1, -1, -1):  # the lowest masses are ready first
         child = leaf >> (CLASS_BITS - depth - 1)
         left, right, is_mixed = mixing.turn(m, child >> 1, depth)
         p *= pick(child & 1 != 0, right, left)
         m.errors[depth] = pick(child & 1 != 0, left, right) * np.float32(is_mixed)
-    m.refined = p
+    m.refined = p * m.masses[1]
 
 
 @Entry
