@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import threading
 import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, Protocol
@@ -16,6 +15,7 @@ from streamctx.engine.budget import Budget
 from streamctx.engine.distributions import Distributions
 from streamctx.engine.fields import tables
 from streamctx.engine.fields.stage import Field, Stage
+from streamctx.engine.lock import Lock
 from streamctx.engine.rule import Rule
 from streamctx.engine.spare import Spare
 from streamctx.engine.streams import Keys, Streams
@@ -99,7 +99,7 @@ class Engine:
         self.half_life = half_life
         self.fields: Stage | None = None
         self.queries: Any = queries  # or the fields stage's kernels of the same names
-        self.lock = threading.RLock()
+        self.lock = Lock()
         self.is_owing = False  # the rule has put off its `maintain` until it is needed
         self.store = rule.store = store = rule.layout.new()
         self.address: int = store.address
@@ -131,7 +131,7 @@ class Engine:
         self._step_address = step.step.address
         self._step = step.step.call
         self._codes = self.alphabet.codes.first
-        self._slots = self.streams.slots.first
+        self.slots = self.streams.slots.first  # of most open streams, for a quick look
         self.budget.schedule()
         _ENGINES.add(self)
 
@@ -211,7 +211,7 @@ class Engine:
         with self.lock:
             try:
                 code = self._codes[symbol]
-                slot = self._slots[key]
+                slot = self.slots[key]
             except (KeyError, TypeError):
                 pass
             else:
@@ -314,7 +314,7 @@ class Engine:
             rest = context if self.fields else self.spare.stand(context)
             return SPARE if rest is None else self.stand(rest)
         try:
-            slot = self._slots[key]
+            slot = self.slots[key]
         except (KeyError, TypeError):
             return self.streams.find(key)
         return slot if self.streams.table.used.item(slot) else FRESH
@@ -474,7 +474,7 @@ class Engine:
         if self.lock.acquire(blocking=False):
             self.lock.release()
             return
-        self.lock = threading.RLock()
+        self.lock = Lock()
         self.spare.expire()
         self.alphabet.settle()
         self.streams.settle_all()

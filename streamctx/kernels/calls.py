@@ -7,7 +7,7 @@ from typing import Any
 
 from streamctx.kernels import streams
 from streamctx.kernels.codes import START_CODE
-from streamctx.kernels.core import CORE, SPARE
+from streamctx.kernels.core import CORE, FRESH, SPARE
 from streamctx.kernels.jit import call_int, lanes, objects, view
 from streamctx.kernels.jit.gathering import prefetch_all
 from streamctx.kernels.jit.objects import ObjectEntry
@@ -44,7 +44,7 @@ def fill_dict(address: int, distribution: int, slot: int, table: Any) -> bool:
     if m.n_known != objects.size(table):
         return False
     if m.n_known:
-        call_int(distribution, (address, slot))
+        call_int(distribution, (address, slot if m.streams[slot].used else FRESH))
         objects.overwrite(table, m.chances)
     return True
 

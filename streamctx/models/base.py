@@ -396,12 +396,18 @@ class Model(Snapshotted, base.Classifier):
         """The probability of each known symbol. They sum to 1."""
         engine = self._engine
         with self._asking(self._given(x)) if self.use else engine.lock:
-            key = None
-            if (context := x.get("context")) is not None:
-                context = context if type(context) is Past else self._checked(context)
-            elif self.by is not None:
-                key = settings.field(x, self.by, "by")
-            return engine.distributions.at(engine.slot(key, context))
+            slot = None  # the usual cases come first, in the fewest calls
+            if "context" in x:
+                if type(context := x["context"]) is Past:
+                    slot = engine.slot(None, context)
+            elif not engine.is_owing:
+                try:
+                    slot = engine.slots[None if self.by is None else x[self.by]]
+                except (KeyError, TypeError):
+                    slot = None
+            if slot is None:
+                slot = self._slot(*self._whereabouts(x))
+            return engine.distributions.at(slot)
 
     def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> Symbol:
         """The likeliest symbol, or None if none is known."""
