@@ -35,7 +35,8 @@ class _Memo:
 
     def note(self, codes: np.ndarray, slots: np.ndarray, n_slots: int) -> None:
         if len(self.codes) < n_slots:
-            self.codes = np.append(self.codes, np.full(n_slots, _NO_CODE))
+            n_more = n_slots + n_slots // 8 - len(self.codes)
+            self.codes = np.append(self.codes, np.full(n_more, _NO_CODE))
         memo.note(self._slots, self.codes, codes, slots)
 
 
@@ -125,9 +126,9 @@ class Slots:
 
     def _recall(self, keys: Any, codes: np.ndarray, kind: object, n_dense: int) -> np.ndarray:
         """For keys that have numbers. Python sees one about once in the life of its stream."""
-        n_places = max(n_dense, 2 * (len(self._keys) + len(codes)))
+        n_places = max(n_dense, len(self._keys) + len(codes))
         if self._memo is None or self._memo.kind != kind or self._memo.n_places < n_places:
-            self._memo = _Memo(kind, 2 * n_places)
+            self._memo = _Memo(kind, n_places)
         slots, unknown = self._memo.recall(codes)
         if len(unknown):
             firsts, picks = distinct(codes.take(unknown))
