@@ -71,7 +71,7 @@ class Slots:
             return slot
         key, size = checked_key(key)
         if not self._free:
-            self._add_slots(1)
+            self._add_slots(1 + min(len(self._keys) // 8, _MANY))
         slot = self._free.pop()
         self._keys[slot - self._first] = key
         self._charge(slot, size)
