@@ -121,7 +121,8 @@ class Engine:
         self._check_room(0, "settings")
         store.budget = int(max_size * MIB) - self._fixed_bytes
         self.chunk_size = max(64, min(65536, store.budget // 2048, 2**21 // store.memory))
-        self._stride = self.chunk_size  # less while chunks are being cut short
+        # Of a chunk at a time. It is less while symbols are new, and while chunks are cut short.
+        self._stride = min(self.chunk_size, 1024)
         self.spare = Spare(store, self.alphabet.codes.first)
         self._latest_context: Context | None = None  # that was learned after,
         self._n_copies = 0  # and how many more times
