@@ -20,7 +20,7 @@ from streamctx.engine.rule import Rule
 from streamctx.engine.spare import Spare
 from streamctx.engine.streams import Keys, Streams
 from streamctx.interrupts import uninterrupted
-from streamctx.kernels import calls, queries, step
+from streamctx.kernels import bulk, calls, queries, step
 from streamctx.kernels.codes import END_CODE, GAP
 from streamctx.kernels.core import FRESH, SPARE
 from streamctx.kernels.fields import queries as fields_queries
@@ -53,7 +53,7 @@ _NOTHING = np.zeros(0, np.int32)
 class Observer(Protocol):
     """Puts a question before each step of a bulk call."""
 
-    address: int  # of its kernel: see `step.run`
+    address: int  # of its kernel: see `bulk.run`
 
     def ready(self, n_steps: int) -> None:
         """A chunk has been given its codes."""
@@ -447,7 +447,7 @@ class Engine:
                     how.observer.address if how.observer else 0,
                 )
                 rest = codes[done:], slots[done:], how.options, how.limit
-                last, status = step.run(
+                last, status = bulk.run(
                     self.address, entries, *rest, surprises[done:], observed[done:]
                 )
                 done += last

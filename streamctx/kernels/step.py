@@ -13,17 +13,13 @@ from streamctx.kernels.core import CORE, SPARE
 from streamctx.kernels.jit import (
     Entry,
     call_float,
-    call_int,
     call_void,
     inline,
-    kernel,
     outline,
-    prefetch,
     view,
 )
 from streamctx.kernels.trie import growing, nodes, paths, records, slots
 from streamctx.kernels.trie.records import ROOT
-from streamctx.kernels.trie.scouts import CLIMBERS_LEAD, LEAD
 
 # A step's options, to be added together
 LEARN = 1
@@ -214,67 +210,6 @@ def step(address: int, slot: int, code: int, options: int, limit: float) -> int:
         if status != DONE:
             return status
     return _commit(m, slot, code, is_learning)
-
-
-@inline
-def _look_ahead(m: State, codes: np.ndarray, slots: np.ndarray, i: int) -> None:
-    """Start loading what later steps will read."""
-    prefetch(codes, i + 2 * LEAD)
-    prefetch(slots, i + 2 * LEAD)
-    if i + LEAD >= len(codes):
-        return
-    if slots[i + LEAD] == slots[i + LEAD - 1]:
-        call_void(m.send_scout, (m.address, codes[i + LEAD]))
-    i += CLIMBERS_LEAD
-    if slots[i + 8] != slots[i + 7]:
-        prefetch(m.streams, slots[i + 8])
-        nodes.fetch(m, m.streams[slots[i + 4]].node)
-    if slots[i] != slots[i - 1]:
-        stream = m.streams[slots[i]]
-        prefetch(m.rings, slots[i] * m.memory + stream.head)
-        call_void(m.send_climber, (m.address, stream.node, codes[i]))
-
-
-@kernel
-def run(
-    address: int,
-    entries: tuple[int, int, int],
-    codes: np.ndarray,
-    slots: np.ndarray,
-    options: int,
-    limit: float,
-    surprises: np.ndarray,
-    observed: np.ndarray,
-) -> tuple[int, int]:
-    """Step until Python is needed. Returns the index of the last step tried, and its status.
-
-    `entries` are the addresses of `step`; of `regrow`, or 0; and of a kernel (address, slot, code)
-    that is called before each step to fill `observed`, or 0.
-    """
-    m = view(CORE, address)
-    take_step, regrow_stream, observe = entries
-    if options & SCORE and limit == np.inf and not m.fields:
-        options += RAW  # or each step would wait for its logarithm
-    status = DONE
-    i = 0
-    for i in range(len(codes)):
-        slot = slots[i]
-        if m.scouts:
-            _look_ahead(m, codes, slots, i)
-            prefetch(surprises, i + LEAD)
-        if observe:
-            observed[i] = call_int(observe, (address, slot, codes[i]))
-        status = call_int(take_step, (address, slot, codes[i], options, limit))
-        surprises[i] = m.surprise
-        if status == ADRIFT and regrow_stream:
-            status = call_int(regrow_stream, (address, slot))
-            if status == DONE:
-                status = call_int(take_step, (address, slot, codes[i], LEARN, limit))
-        if status > ENDED:
-            break
-    if options & RAW:
-        surprise.all_bits(surprises[: i + 1])
-    return i, status
 
 
 @Entry

@@ -11,7 +11,7 @@ There are two sets of factors. The live set serves a stream whose latest symbol 
 other, "last" and a context's age tell only the order in which the model was trained. So the
 settled set does without them, and looks at the counts alone.
 
-Levels are worked on WIDTH at a time, one in each lane. `tests/twin.py` has the same rule, plainly.
+Levels are mixed WIDTH at a time, one in each lane. `tests/twin.py` has the same rule, plainly.
 """
 
 from __future__ import annotations
