@@ -6,12 +6,11 @@ import math
 from typing import Any
 
 from streamctx.kernels import streams
-from streamctx.kernels.codes import START_CODE
+from streamctx.kernels.codes import START_CODE, State
 from streamctx.kernels.core import CORE, FRESH, SPARE
-from streamctx.kernels.jit import call_int, lanes, objects, view
+from streamctx.kernels.jit import call_int, inline, lanes, objects, view
 from streamctx.kernels.jit.gathering import prefetch_all
 from streamctx.kernels.jit.objects import ObjectEntry
-from streamctx.kernels.step import DONE
 from streamctx.kernels.trie import nodes, scouts, slots
 
 FIRST_COLD = 3  # the levels before this are used so often that they stay in the cache
@@ -19,18 +18,51 @@ PER_LINE = 4  # entries in a line of the cache
 RECORD_WORDS = 4  # of a parked stream, before its ring
 
 
+@inline
+def _has_path(m: State, slot: int) -> bool:
+    """Whether the latest call left this stream's path, or all of it but the deepest level.
+
+    A question leaves that out if it has no counts. It is put back, or the step would climb.
+    """
+    stream = m.streams[slot]
+    if stream.used < m.mend_before or not m.n_levels:
+        return False
+    if m.path[m.n_levels - 1] == stream.node:
+        return True
+    is_cut = m.n_levels <= m.max_depth and m.path[m.n_levels] == stream.node
+    m.n_levels += is_cut
+    return is_cut
+
+
+@inline
+def _fetch_successors(m: State, code: int) -> None:
+    for i in range(FIRST_COLD - 1, m.n_levels):
+        offset = nodes.offset_of(m, m.path[i], code)
+        if offset < 0:
+            break
+        nodes.fetch(m, nodes.edge(m, m.path[i], offset))
+
+
+@inline
+def _fetch_tables(m: State) -> None:
+    for i in range(FIRST_COLD, m.n_levels):
+        column, first, width = nodes.table(m, m.path[i])
+        prefetch_all(column, lanes.smaller(lanes.lane_numbers() * PER_LINE, width) + first)
+
+
 @ObjectEntry
 def take(address: int, step: int, slot: int, code: int, options: int) -> int:
-    """Call the step at that address, and start loading the tables that the next call will read.
+    """Call the step at that address, and start loading what the next call will read.
 
-    They arrive while Python is at work.
+    The next path's nodes arrive during the step, and their tables while Python is at work.
     """
     m = view(CORE, address)
+    is_worth_it = _has_path(m, slot) and slots.used_bytes(m) > scouts.CACHED_BYTES
+    if is_worth_it:
+        _fetch_successors(m, code)
     status = call_int(step, (address, slot, code, options, math.inf))
-    if status == DONE and slots.used_bytes(m) > scouts.CACHED_BYTES:
-        for i in range(FIRST_COLD, m.n_levels):
-            column, first, width = nodes.table(m, m.path[i])
-            prefetch_all(column, lanes.smaller(lanes.lane_numbers() * PER_LINE, width) + first)
+    if is_worth_it:
+        _fetch_tables(m)
     return status
 
 
