@@ -22,13 +22,12 @@ REFERENCE = 9  # bytes for a place in a growing list
 SHARED_PART = 8  # one part in this many of `max_size` may hold labels that all streams share
 OVERHEAD = 480  # bytes for a stream, besides its key and its labels
 
-_UNBEGUN = (START,)
-
 
 class _Stream:
-    __slots__ = ("context", "past", "size")
+    __slots__ = ("context", "key", "past", "size")
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, key: Symbol, size: int) -> None:
+        self.key = key
         self.past = Past([START])
         self.context: tuple[Symbol, ...] | None = None  # until it is asked for
         self.size = size
@@ -101,10 +100,7 @@ class History(Snapshotted, base.Transformer):
             self._room += stream.size
 
     def _key(self, x: dict[Any, Any]) -> Symbol:
-        try:
-            key = None if self.by is None else x[self.by]
-        except KeyError:
-            key = settings.field(x, self.by, "by")  # for its error
+        key = None if self.by is None else settings.field(x, self.by, "by")
         return key if type(key) is str or type(key) is int else checked_key(key)[0]
 
     def _move(self, key: Symbol, label: Symbol) -> None:
@@ -131,7 +127,7 @@ class History(Snapshotted, base.Transformer):
 
     def _open(self, key: Symbol) -> _Stream:
         key, size = checked_key(key)
-        stream = self._streams[key] = _Stream(size + OVERHEAD + REFERENCE * self._shown)
+        stream = self._streams[key] = _Stream(key, size + OVERHEAD + REFERENCE * self._shown)
         self._room -= stream.size
         return stream
 
@@ -201,30 +197,33 @@ class Pipeline(compose.Pipeline):
         self._survey()
         return self
 
+    def _stream(self, x: dict[Any, Any]) -> _Stream | None:
+        """None where river's own way must be taken: for other steps, and a new or bad key."""
+        if (history := self._history) is None:
+            return None
+        try:
+            return history._streams[None if history.by is None else x[history.by]]
+        except (KeyError, TypeError):
+            return None
+
     def predict_proba_one(self, x: dict[Any, Any], **params: Any) -> dict[Any, float]:
-        history = self._history
-        if params or history is None:
+        if params or (stream := self._stream(x)) is None:
             return super().predict_proba_one(x, **params)
-        stream = history._streams.get(None if history.by is None else history._key(x))
-        return self._model.predict_proba_one({"context": stream.past if stream else _UNBEGUN})
+        return self._model.predict_proba_one({"context": stream.past})
 
     def predict_one(self, x: dict[Any, Any], **params: Any) -> Any:
-        history = self._history
-        if params or history is None:
+        if params or (stream := self._stream(x)) is None:
             return super().predict_one(x, **params)
-        stream = history._streams.get(None if history.by is None else history._key(x))
-        return self._model.predict_one({"context": stream.past if stream else _UNBEGUN})
+        return self._model.predict_one({"context": stream.past})
 
     def learn_one(self, x: dict[Any, Any], y: Any = None, **params: Any) -> None:
         history = self._history
-        if params or history is None or not history._is_placed_well:
+        if params or (stream := self._stream(x)) is None or not history._is_placed_well:
             return super().learn_one(x, y, **params)
-        key = None if history.by is None else history._key(x)
-        stream = history._streams.get(key)
         try:
-            self._model.learn_one({"context": stream.past if stream else _UNBEGUN}, y)
+            self._model.learn_one({"context": stream.past}, y)
         finally:  # as in river's, the history moves whatever the model makes of the label
-            history._move(key, y)
+            history._move(stream.key, y)
 
 
 def _reads_only_context(step: Any) -> bool:
