@@ -24,21 +24,22 @@ class Distributions:
         self._queries: Any = queries
         self._query = 0  # the address of their `distribution`
         self._fill: Callable[..., bool] = _refuse
-        self._kept: list[dict[Symbol, float]] = [{}]
+        self._kept: list[tuple[dict[Symbol, float], list[Symbol], list[float]]] = [({}, [], [])]
 
     def at(self, slot: int) -> dict[Symbol, float]:
         kept = self._kept
         kept.reverse()
         fill = self._fill
-        if fill(self._address, self._query, slot, kept[0]):
-            return kept[0].copy()
+        table, keys, values = kept[0]
+        if fill(self._address, self._query, slot, table, keys, values):
+            return table.copy()
         self._renew()
         return self.at(slot)
 
     def forget(self) -> None:
         """Symbols have left the alphabet. The kernel notices only those that join it."""
         self._fill = _refuse
-        self._kept = [{}]
+        self._kept = [({}, [], [])]
 
     def use(self, kernels: Any) -> None:
         """Ask another module of queries from now on."""
@@ -46,8 +47,9 @@ class Distributions:
         self._queries = kernels
 
     def _renew(self) -> None:
-        blank = dict.fromkeys(self._alphabet.known(), 0.0)
-        self._kept = [blank, blank.copy()] if len(blank) <= MOST_KEPT_TWICE else [blank]
+        keys = self._alphabet.known()
+        n_kept = 2 if len(keys) <= MOST_KEPT_TWICE else 1
+        self._kept = [(dict.fromkeys(keys, 0.0), keys, [0.0] * len(keys)) for _ in range(n_kept)]
         self._query = self._queries.distribution.address
         self._fill = calls.fill_dict.call
 

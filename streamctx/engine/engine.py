@@ -217,10 +217,8 @@ class Engine:
                 pass
             else:
                 if not self.is_owing:
-                    status = calls.take.call(self.address, self._step_address, slot, code, options)
-                    if not status:
-                        return self.store.surprise
-                    return self._finish(status, slot, code, options)
+                    bits = calls.take.call(self.address, self._step_address, slot, code, options)
+                    return self._finish(int(-bits), slot, code, options) if bits < 0.0 else bits
             return self._take(symbol, key, options)
 
     def _take(self, symbol: Symbol, key: Symbol, options: int, slot: int | None = None) -> float:
@@ -368,8 +366,8 @@ class Engine:
         if rest is not None or code <= END_CODE:
             self.spare.vacate()
             self._take(symbol, None, LEARN, SPARE)
-        elif status := calls.take.call(self.address, self._step_address, SPARE, code, LEARN):
-            self._finish(status, SPARE, code, LEARN)
+        elif (bits := calls.take.call(self.address, self._step_address, SPARE, code, LEARN)) < 0.0:
+            self._finish(int(-bits), SPARE, code, LEARN)
         else:
             self.spare.move_on(self.alphabet.symbols[code])
 

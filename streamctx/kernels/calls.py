@@ -51,10 +51,11 @@ def _fetch_tables(m: State) -> None:
 
 
 @ObjectEntry
-def take(address: int, step: int, slot: int, code: int, options: int) -> int:
-    """Call the step at that address, and start loading what the next call will read.
+def take(address: int, step: int, slot: int, code: int, options: int) -> float:
+    """Call the step at that address. Returns the surprise if it is DONE, or else minus its status.
 
-    The next path's nodes arrive during the step, and their tables while Python is at work.
+    It also starts loading what the next call will read. The next path's nodes arrive during the
+    step, and their tables while Python is at work.
     """
     m = view(CORE, address)
     is_worth_it = _has_path(m, slot) and slots.used_bytes(m) > scouts.CACHED_BYTES
@@ -63,21 +64,23 @@ def take(address: int, step: int, slot: int, code: int, options: int) -> int:
     status = call_int(step, (address, slot, code, options, math.inf))
     if is_worth_it:
         _fetch_tables(m)
-    return status
+    return -float(status) if status else m.surprise
 
 
 @ObjectEntry
-def fill_dict(address: int, distribution: int, slot: int, table: Any) -> bool:
+def fill_dict(
+    address: int, distribution: int, slot: int, table: Any, keys: Any, values: Any
+) -> bool:
     """Give a dict of the known symbols their probabilities; or say False, if it lacks some.
 
     `distribution` is the address of that query.
     """
     m = view(CORE, address)
-    if m.n_known != objects.size(table):
+    if m.n_known != objects.size(keys):
         return False
     if m.n_known:
         call_int(distribution, (address, slot if m.streams[slot].used else FRESH))
-        objects.overwrite(table, m.chances)
+        objects.overwrite(table, keys, values, m.chances)
     return True
 
 

@@ -20,6 +20,7 @@ from streamctx.kernels.jit.fields import Column, item_pointer
 from streamctx.kernels.jit.plain import PlainColumn
 
 _VALUE_OFFSET = float.__basicsize__ - 8  # in a float object
+_ITEMS_OFFSET = list.__basicsize__ - 16  # in a list, of the pointer to its items
 
 
 class _Borrowed(types.Opaque):
@@ -58,6 +59,10 @@ class ObjectEntry(Entry):
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     shape = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), arguments)
+
+
+def _member(builder: Any, holder: Any, offset: int, kind: Any) -> Any:
+    return cgutils.pointer_add(builder, holder, offset, kind.as_pointer())
 
 
 def _raise_if(context: Any, builder: Any, has_failed: Any) -> None:
@@ -119,39 +124,37 @@ def look_up(typing: Any, table: Any, keys: Any, index: Any, special: Any, number
     return types.intp(_OBJECT, _OBJECT, types.intp, _OBJECT, types.intp), generate
 
 
-@primitive(lambda table, column: table.update(zip(table, column.array.tolist())))
-def overwrite(typing: Any, table: Any, column: Any) -> Any:
-    """Give a dict of floats the first items of a column as its values, in order.
+def _overwrite_plainly(table: Any, keys: Any, values: Any, column: Any) -> None:
+    table.update(zip(keys, column.array.tolist()))
 
-    A float that only the dict refers to is changed in place, as CPython's own arithmetic does.
-    Any other is left to its holders, and replaced.
+
+@primitive(_overwrite_plainly)
+def overwrite(typing: Any, table: Any, keys: Any, values: Any, column: Any) -> Any:
+    """Give a dict of floats the first items of a column. Two lists mirror its keys and values.
+
+    A float that only the dict and the list refer to is changed in place, as CPython's own
+    arithmetic does. Any other is left to its holders, and replaced.
     """
 
     def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         api = context.get_python_api(builder)
-        table = args[0]
-        cursor = cgutils.alloca_once_value(builder, cgutils.intp_t(0))
-        key, value = (cgutils.alloca_once(builder, api.pyobj) for _ in range(2))
+        table, keys, values, numbers = args
+        items = builder.load(_member(builder, values, _ITEMS_OFFSET, api.pyobjptr))
         by_index = types.void(column, types.int64)
-        with cgutils.for_range(
-            builder, _call(builder, "PyDict_Size", cgutils.intp_t, table)
-        ) as loop:
-            _call(builder, "PyDict_Next", cgutils.int32_t, table, cursor, key, value)
-            number = builder.load(item_pointer(context, builder, by_index, (args[1], loop.index)))
-            old = builder.load(value)
-            n_references = builder.load(builder.bitcast(old, cgutils.intp_t.as_pointer()))
-            is_unshared = builder.icmp_signed("==", n_references, cgutils.intp_t(1))
+        with cgutils.for_range(builder, api.list_size(values)) as loop:
+            number = builder.load(item_pointer(context, builder, by_index, (numbers, loop.index)))
+            old = builder.load(builder.gep(items, [loop.index]))
+            n_references = builder.load(_member(builder, old, 0, cgutils.intp_t))
+            is_unshared = builder.icmp_signed("==", n_references, cgutils.intp_t(2))
             with builder.if_else(is_unshared) as (in_place, otherwise):
                 with in_place:
-                    place = cgutils.pointer_add(
-                        builder, old, _VALUE_OFFSET, number.type.as_pointer()
-                    )
-                    builder.store(number, place)
+                    builder.store(number, _member(builder, old, _VALUE_OFFSET, number.type))
                 with otherwise:
                     new = api.float_from_double(number)
                     _raise_if(context, builder, cgutils.is_null(builder, new))
-                    api.dict_setitem(table, builder.load(key), new)  # the key is there: no failure
-                    api.decref(new)
+                    status = api.dict_setitem(table, api.list_getitem(keys, loop.index), new)
+                    _raise_if(context, builder, cgutils.is_not_null(builder, status))
+                    api.list_setitem(values, loop.index, new)
         return context.get_dummy_value()
 
-    return types.void(_OBJECT, column), generate
+    return types.void(_OBJECT, _OBJECT, _OBJECT, column), generate
