@@ -18,7 +18,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
 from streamctx import interrupts
-from streamctx.kernels.jit.deferring import StepCompiler
+from streamctx.kernels.jit.deferring import KernelCompiler, StepCompiler
 
 IS_PLAIN = bool(numba.config.DISABLE_JIT)
 PLAIN_ENTRIES: dict[int, Callable[..., Any]] = {}  # by the address that stands for each
@@ -80,7 +80,7 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a function that Python calls. It is cached wherever a folder is writable."""
     if IS_PLAIN:
         return _uncompiled(function)
-    dispatcher = numba.njit(**_OPTIONS, **options)(function)
+    dispatcher = numba.njit(**_OPTIONS, **options, pipeline_class=KernelCompiler)(function)
     with contextlib.suppress(RuntimeError):  # numba found no such folder
         dispatcher._cache = _Cache(function)
     return dispatcher
