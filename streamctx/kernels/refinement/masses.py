@@ -6,13 +6,9 @@ import numpy as np
 
 from streamctx.kernels import levels
 from streamctx.kernels.codes import END_CODE, FIRST_CODE, State
-from streamctx.kernels.jit import inline, outline, pick
-from streamctx.kernels.jit.lanes import (
-    WIDTH,
-    load_wide,
-    store,
-    wide,
-)
+from streamctx.kernels.jit import bit_length, inline, outline, pick, prefetch
+from streamctx.kernels.jit.gathering import as_bits
+from streamctx.kernels.jit.lanes import WIDTH, lane_numbers, load, load_wide, store, wide
 from streamctx.kernels.jit.scattered import pair_sums
 from streamctx.kernels.refinement.classes import CLASSES, END_OF_CLASSES, TO_LEAF
 from streamctx.kernels.trie import nodes
@@ -24,11 +20,24 @@ f32 = np.float32
 SLIGHT = 6e-3
 SETTLED_SLIGHT = 1e-3
 FEW = 6
+MANY = 64  # classes. With more, a live stream always takes the root so: a counter stands in for it.
+LINE = 4  # entries in a cache line
 WIDE = 2 * WIDTH
 
 # A code that is no class lands just outside the leaves: on a spare place after them, or on a fork,
 # whose mass is written later.
 LENGTH = 2 * CLASSES + WIDE
+
+
+@inline
+def fetch_tables(m: State) -> None:
+    """Start loading the two deepest tables that pass a cache line. They are seldom slight."""
+    is_large = (load(m.distincts, 0) > LINE) & (lane_numbers() < m.n_levels)
+    n_large = bit_length(as_bits(is_large))
+    for i in range(max(n_large - 2, 1), n_large):
+        column, first, width = nodes.table(m, m.path[i])
+        for offset in range(0, 9 * LINE, LINE):
+            prefetch(column, first + min(offset, width - 1))
 
 
 @inline
@@ -84,7 +93,8 @@ def _add_levels(m: State, n_classes: int, kept: float) -> float:
     for i in range(m.n_stages):
         distinct = m.distincts[i]
         mass = levels.mass(m, i)
-        if is_plain and distinct > FEW and mass < least * distinct:
+        is_slight = distinct > FEW and mass < least * distinct
+        if is_plain and (is_slight or (not i and n_classes > MANY and m.is_live)):
             slight += max(mass - _share_of(m, i, END_CODE), 0.0) if has_end else mass
         else:
             _add_level(m, i, n_classes)

@@ -40,6 +40,7 @@ def _is_class(m: State, code: int) -> bool:
 
 @outline
 def _locate(m: State, slot: int, leaf: int) -> None:
+    masses.fetch_tables(m)
     contexts.hash_all(m, slot)
     contexts.locate(m, 0, 1)
     contexts.locate(m, 1, leaf >> HALF_BITS)
