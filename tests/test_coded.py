@@ -71,6 +71,13 @@ def test_csv_is_read_alike_whether_whole_or_damaged(monkeypatch, times):
     assert outcome(recipe, blocks) == careful_outcome(monkeypatch, recipe, blocks)
 
 
+def test_objects_that_share_or_span_lines_are_bad_lines():
+    parser = line_parser(Recipe("jsonl", symbol="s"), "log")
+    for lines in ['{"s":1}{"s":2}'], ['{"s":1} {"s":2}', '{"s":3,"x":{}', "}"]:
+        batch = parser.parse(lines)
+        assert (batch.symbols, len(batch.problems)) == ([], len(lines))
+
+
 def test_ordinary_lines_take_the_fast_way():
     line = json.dumps({"a": {"b": "é\t"}, "k": 7, "t": "2024-01-31 09:30", "x": [1e9, {}, None]})
     parser = line_parser(Recipe("jsonl", symbol="a.b", by="k", time="t"), "log")

@@ -1,6 +1,9 @@
 """Check lines of JSON, and find the spans of some fields, without building any value.
 
 `data` is as in `cells`. A step returns the place after what it has read, or -1 if that is not JSON.
+
+msgspec decodes the values, and any block that is refused here. It does not read every line because
+it must make an object of each cell, which doubles the time of parsing.
 """
 
 from __future__ import annotations
