@@ -83,6 +83,13 @@ def test_it_stands_down_until_it_pays():
     np.testing.assert_array_equal(loaded.update_many(symbols), surprises)
 
 
+def test_it_wakes_from_a_long_rest():
+    model = sc.Predictor(effort="high")
+    model.update_many(np.random.default_rng(0).integers(12, size=80_000))
+    assert not model._engine.store.refine
+    assert model.update_many(records(30_000))[-5000:].mean() < 2.1
+
+
 def test_a_released_snapshot_keeps_its_period_and_counters():
     """Version 0.1 learned the first 3,000 at `max_depth=2`. It scored the rest as given here."""
     model = sc.load(Path(__file__).parent / "snapshots/models/records.snapshot")

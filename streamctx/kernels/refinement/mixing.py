@@ -138,6 +138,11 @@ def turn(m: State, node: int, depth: int) -> tuple[float, float, bool]:
 
 
 @inline
+def n_mixed(m: State) -> float:
+    return lanes.summed(floats(load(m.errors, 0) > 0))
+
+
+@inline
 def train(m: State, leaf: int) -> None:
     """The forks on the way to a leaf."""
     rate = f32(RATE * (1 + 3 * YOUTH / (YOUTH + m.n_seen)))

@@ -3,7 +3,7 @@
 The first CLASSES symbols are the leaves of a binary tree. At each fork, a logistic mixer corrects
 the blend's odds. Later symbols, END and "a new symbol" keep what the blend gives them.
 
-While the refinement saves no bits it stands down: it goes on learning, but is not used.
+While the refinement saves too few bits it stands down: it is not used, and learns only at times.
 """
 
 from __future__ import annotations
@@ -27,10 +27,12 @@ from streamctx.kernels.refinement.layout import REFINED
 from streamctx.kernels.rules import blend
 
 WORST_GAIN = -16.0  # in bits
-BEST_GAIN = 1024.0
-# With more symbols than classes, the refinement makes questions several times as dear.
-MARGIN = 0.02  # so it must then save this many bits on each symbol,
-RESTING = 3 << 12  # and while it does not, it learns only when n_seen has none of these bits
+BEST_GAIN = 512.0
+# The bits that it must save, to be worth its time:
+MARGIN = 0.02  # on each symbol, if there are more symbols than classes;
+FORK_PRICE = 0.005  # and at each fork that it mixes,
+GRACE = 1 << 16  # once it has had so many symbols to learn from
+RESTING = 7 << 10  # if it cannot, it learns only while n_seen has none of these bits
 
 
 @inline
@@ -128,6 +130,7 @@ def _learn(m: State, slot: int, code: int) -> None:
             _locate(m, slot, code + TO_LEAF)
             _descend(m, slot, code + TO_LEAF)
         mixing.train(m, code + TO_LEAF)
+        gain -= FORK_PRICE * mixing.n_mixed(m) * (m.n_seen > GRACE)
         gain += math.log2(max(m.refined, TINY) / max(m.unrefined, TINY))
     m.gain = min(max(gain, WORST_GAIN), BEST_GAIN)
     m.refine = m.refine_address if m.gain >= 0 else 0
@@ -140,6 +143,7 @@ def _learn(m: State, slot: int, code: int) -> None:
 @Entry
 def adapt(address: int, slot: int, code: int) -> None:
     m = view(REFINED, address)
-    if m.refine or m.n_codes <= END_OF_CLASSES or not m.n_seen & RESTING:
+    is_free = m.n_seen <= GRACE and m.n_codes <= END_OF_CLASSES
+    if m.refine or is_free or not m.n_seen & RESTING:
         _learn(m, slot, code)
     blend.learn(m, slot, code)
