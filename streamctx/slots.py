@@ -21,11 +21,16 @@ _MANY = 32  # keys; fewer are quicker one by one
 class _Memo:
     """A cache of the slots of some kind of codes. An entry holds while its slot names its code."""
 
-    def __init__(self, kind: object, n_places: int) -> None:
+    def __init__(self, kind: object) -> None:
         self.kind = kind
-        self.n_places = 1 << (n_places - 1).bit_length()
         self.codes = np.full(1, _NO_CODE)  # by slot
-        self._slots = np.zeros(self.n_places, np.int32)
+        self._slots = np.zeros(0, np.int32)
+
+    def reserve(self, n_places: int) -> None:
+        if n_places > len(self._slots):
+            self._slots = np.zeros(1 << (n_places - 1).bit_length(), np.int32)
+            slots = np.flatnonzero(self.codes != _NO_CODE).astype(np.int32)
+            memo.note(self._slots, self.codes, self.codes[slots], slots)
 
     def recall(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Their slots, and the indices at which those are wrong."""
@@ -126,9 +131,9 @@ class Slots:
 
     def _recall(self, keys: Any, codes: np.ndarray, kind: object, n_dense: int) -> np.ndarray:
         """For keys that have numbers. Python sees one about once in the life of its stream."""
-        n_places = max(n_dense, len(self._keys) + len(codes))
-        if self._memo is None or self._memo.kind != kind or self._memo.n_places < n_places:
-            self._memo = _Memo(kind, n_places)
+        if self._memo is None or self._memo.kind != kind:
+            self._memo = _Memo(kind)
+        self._memo.reserve(max(n_dense, len(self._keys) + len(codes)))
         slots, unknown = self._memo.recall(codes)
         if len(unknown):
             firsts, picks = distinct(codes.take(unknown))
