@@ -10,7 +10,7 @@ from streamctx.kernels.core import CORE
 from streamctx.kernels.jit import call_int, call_void, inline, kernel, prefetch, view
 from streamctx.kernels.step import ADRIFT, DONE, ENDED, LEARN, RAW, SCORE
 from streamctx.kernels.trie import nodes
-from streamctx.kernels.trie.scouts import CLIMBERS_LEAD, LEAD
+from streamctx.kernels.trie.prefetching import CLIMBERS_LEAD, LEAD
 
 WAIT = 4  # steps, in which a record arrives
 
@@ -37,7 +37,7 @@ def _fetch_trie(m: State, codes: np.ndarray, slots: np.ndarray, i: int) -> None:
     prefetch(codes, i + 2 * LEAD)  # a large trie has pushed even these out of the cache
     prefetch(slots, i + 2 * LEAD)
     if i + LEAD < len(slots) and not _changes_stream(slots, i + LEAD):
-        call_void(m.send_scout, (m.address, codes[i + LEAD]))
+        call_void(m.send_walker, (m.address, codes[i + LEAD]))
     soon = i + CLIMBERS_LEAD
     if _changes_stream(slots, soon):
         call_void(m.send_climber, (m.address, m.streams[slots[soon]].node, codes[soon]))
@@ -68,7 +68,7 @@ def run(
     for i in range(len(codes)):
         slot = slots[i]
         _fetch_streams(m, slots, i)
-        if m.scouts:
+        if m.prefetchers:
             _fetch_trie(m, codes, slots, i)
             prefetch(surprises, i + LEAD)
         if observe:

@@ -11,7 +11,7 @@ from streamctx.kernels.core import CORE, FRESH, SPARE
 from streamctx.kernels.jit import call_int, inline, lanes, objects, view
 from streamctx.kernels.jit.gathering import prefetch_all
 from streamctx.kernels.jit.objects import ObjectEntry
-from streamctx.kernels.trie import nodes, scouts, slots
+from streamctx.kernels.trie import nodes, prefetching, slots
 
 FIRST_COLD = 3  # the levels before this are used so often that they stay in the cache
 PER_LINE = 4  # entries in a line of the cache
@@ -58,7 +58,7 @@ def take(address: int, step: int, slot: int, code: int, options: int) -> float:
     step, and their tables while Python is at work.
     """
     m = view(CORE, address)
-    is_worth_it = _has_path(m, slot) and slots.used_bytes(m) > scouts.CACHED_BYTES
+    is_worth_it = _has_path(m, slot) and slots.used_bytes(m) > prefetching.CACHED_BYTES
     if is_worth_it:
         _fetch_successors(m, code)
     status = call_int(step, (address, slot, code, options, math.inf))

@@ -38,7 +38,7 @@ from streamctx.kernels.jit.lanes import (
 )
 from streamctx.kernels.neighbours.mixture import MIXTURE
 from streamctx.kernels.trie import nodes, paths, slots
-from streamctx.kernels.trie.scouts import CLIMBERS_LEAD
+from streamctx.kernels.trie.prefetching import CLIMBERS_LEAD
 from streamctx.kernels.trie.sweeping import EVENT
 
 f32 = np.float32
@@ -403,7 +403,7 @@ def rehearse(address: int, n_times: int) -> None:
     m = view(BLEND, address)
     m.plain_share = 0.0
     for turn in range(m.n_seen, m.n_seen + n_times * (m.n_events > 0)):
-        if m.scouts:
+        if m.prefetchers:
             nodes.fetch(m, _event_at(m, turn + CLIMBERS_LEAD + 2).node)
             coming = _event_at(m, turn + CLIMBERS_LEAD)
             call_void(m.send_climber, (address, coming.node, coming.code))

@@ -132,10 +132,10 @@ TRIE = Layout(
     # A sweep's:
     notice=int,  # (address, node): a step has made this node, or is about to copy it
     rescale_path=int,  # (address) -> whether any node on the path was of the era before
-    # Those of `scouts`, and their store's, once a bulk call has found the trie large:
-    send_scout=int,
+    # Those of `prefetching`, and their store's, once a bulk call has found the trie large:
+    send_walker=int,
     send_climber=int,
-    scouts=int,
+    prefetchers=int,
     # The step in progress
     **PATH,
     **COPIES,

@@ -2,7 +2,7 @@
 
 A step reads a node, then its entry, and that names the next step's node: two misses in a row, which
 take longer than the step's own work. But a context that starts further on does not depend on those
-before it. So a scout starts at the root with each coming code, and follows the codes after it.
+before it. So a walker starts at the root with each coming code, and follows the codes after it.
 
 Where streams take turns, a step must climb from its node to the root, a miss at a time. A climber
 does that beforehand.
@@ -34,8 +34,8 @@ from streamctx.kernels.trie import arrays, tables
 from streamctx.kernels.trie.blocks import LARGE_BITS
 from streamctx.kernels.trie.records import FORWARDED, ROOT, TRIE, is_leaf, unpack_heads
 
-PARTY = 2 * WIDTH  # the most scouts or climbers that move in one step, and the turns that each has
-PARTIES = 4  # of scouts, so that a read has two steps to arrive
+PARTY = 2 * WIDTH  # the most walkers or climbers that move in one step, and the turns that each has
+PARTIES = 4  # of walkers, so that a read has two steps to arrive
 LEAD = (PARTIES - 1) * PARTY + 6  # codes
 CLIMBERS_LEAD = PARTY + 1
 RING = 128  # the latest codes that are kept
@@ -51,25 +51,25 @@ _EACH = {
     "heads": "f4",
     "places": "i4",
 }
-SCOUTS = Layout("Scouts", position=int, n_climbed=int, codes="i4", **_EACH)
+PREFETCHERS = Layout("Prefetchers", position=int, n_climbed=int, codes="i4", **_EACH)
 _CLIMBERS = PARTIES * PARTY  # their first lane
 
 
 @functools.cache
 def _shared() -> State:
-    scouts = SCOUTS.new()
-    scouts.allot("codes", RING)
+    shared = PREFETCHERS.new()
+    shared.allot("codes", RING)
     for name in _EACH:
-        scouts.allot(name, _CLIMBERS + PARTY)
-    return scouts
+        shared.allot(name, _CLIMBERS + PARTY)
+    return shared
 
 
 def enlist(trie: State, n_steps: int) -> None:
     """Before a run of steps. A small job is spared their work, and the wait for their code."""
-    if not trie.scouts and n_steps >= FEWEST_STEPS and arrays.used_bytes(trie) > CACHED_BYTES:
-        trie.send_scout = send_scout.address
+    if not trie.prefetchers and n_steps >= FEWEST_STEPS and arrays.used_bytes(trie) > CACHED_BYTES:
+        trie.send_walker = send_walker.address
         trie.send_climber = send_climber.address
-        trie.scouts = _shared().address
+        trie.prefetchers = _shared().address
 
 
 @inline
@@ -94,7 +94,7 @@ def _read_nodes(m: State, s: State, i: int) -> Lanes:
 
 @inline
 def _read_entries(m: State, s: State, i: int, fresh: int, start: int) -> None:
-    """The scout in lane `fresh` gives up, and begins again at the node `start`.
+    """The walker in lane `fresh` gives up, and begins again at the node `start`.
 
     One that misses in a small table goes on through it, as the step will, to make a place there.
     """
@@ -125,10 +125,10 @@ def _n_lanes(m: State) -> int:
 
 
 @Entry
-def send_scout(address: int, code: int) -> None:
+def send_walker(address: int, code: int) -> None:
     """Before each step, with the code that comes LEAD steps later."""
     m = view(TRIE, address)
-    s = view(SCOUTS, m.scouts)
+    s = view(PREFETCHERS, m.prefetchers)
     before = min(s.codes[s.position & (RING - 1)], len(m.roots) - 1)
     start = m.roots[START_CODE if before == END_CODE else before].after
     s.position += 1
@@ -145,7 +145,7 @@ def send_scout(address: int, code: int) -> None:
 def send_climber(address: int, number: int, code: int) -> None:
     """Before each step, with the node and the code of the one CLIMBERS_LEAD steps later."""
     m = view(TRIE, address)
-    s = view(SCOUTS, m.scouts)
+    s = view(PREFETCHERS, m.prefetchers)
     if is_leaf(number):
         leaf = m.leaves[min(max(number >> 1, 0), len(m.leaves) - 1)]
         number = leaf.link if leaf.parent == FORWARDED else leaf.parent
