@@ -16,10 +16,10 @@ _MIXER = 0x2545F4914F6CDD1D
 
 
 @inline
-def first_of(data: np.ndarray, at: int, one: int, other: int, least: int) -> int:
-    """The place of the next byte that is `one`, `other` or under `least`."""
+def _first_of(data: np.ndarray, at: int, one: int, other: int) -> int:
+    """The place of the next byte that is `one` or `other`."""
     while True:
-        n_passed = count_until(data, at, one, other, least)
+        n_passed = count_until(data, at, one, other)
         at += n_passed
         if n_passed < PADDING:
             return at
@@ -46,7 +46,7 @@ def find_cells(data: np.ndarray, delimiter: int, slots: np.ndarray, spans: np.nd
                 at = stop + 1
             else:
                 start = at
-                at = stop = first_of(data, at, delimiter, _NEWLINE, 0)
+                at = stop = _first_of(data, at, delimiter, _NEWLINE)
             if data[at] != (delimiter if column < len(slots) - 1 else _NEWLINE):
                 return False
             if slot >= 0:
@@ -60,7 +60,7 @@ def find_cells(data: np.ndarray, delimiter: int, slots: np.ndarray, spans: np.nd
 def _closing_quote(data: np.ndarray, at: int, passes_doubled: bool) -> int:
     """The next quote, or else the line's end."""
     while True:
-        at = first_of(data, at, _QUOTE, _NEWLINE, 0)
+        at = _first_of(data, at, _QUOTE, _NEWLINE)
         if not (passes_doubled and data[at] == _QUOTE and data[at + 1] == _QUOTE):
             return at
         at += 2
@@ -121,7 +121,7 @@ def number_cells(
 
 
 @inline
-def word_within(data: np.ndarray, at: int, stop: int) -> int:
+def _word_within(data: np.ndarray, at: int, stop: int) -> int:
     """Up to eight bytes."""
     word = word_at(data, at)
     return word if stop - at >= 8 else word & ((1 << (8 * (stop - at))) - 1)
@@ -131,7 +131,7 @@ def word_within(data: np.ndarray, at: int, stop: int) -> int:
 def _hash(data: np.ndarray, start: int, stop: int, seed: int) -> int:
     digest = np.int64(seed)
     for at in range(start, stop, 8):
-        digest = (digest ^ word_within(data, at, stop)) * _MIXER
+        digest = (digest ^ _word_within(data, at, stop)) * _MIXER
         digest ^= digest >> 32
     return int((digest * _MIXER) >> 32)
 
@@ -142,7 +142,7 @@ def _is_same(data: np.ndarray, start: int, stop: int, texts: np.ndarray, place: 
         return False
     for at in range(start, stop, 8):
         place += 1
-        if texts[place] != word_within(data, at, stop):
+        if texts[place] != _word_within(data, at, stop):
             return False
     return True
 
@@ -154,5 +154,5 @@ def _keep(data: np.ndarray, start: int, stop: int, texts: np.ndarray, code: int)
     texts[0] = place
     for at in range(start, stop, 8):
         texts[0] += 1
-        texts[texts[0]] = word_within(data, at, stop)
+        texts[texts[0]] = _word_within(data, at, stop)
     return place

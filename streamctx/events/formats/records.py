@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import functools
 import json
+import operator
 import re
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -16,9 +17,9 @@ from streamctx.events.formats.spans import Coder, Spans
 from streamctx.events.formats.values import quoted
 from streamctx.events.recipe import folded
 from streamctx.events.unsplit import Unsplit, data_of
-from streamctx.kernels.json_lines import find_fields
 
 _decode = msgspec.json.Decoder(dict).decode
+_encode_lines = msgspec.json.Encoder().encode_lines
 _UNDECODED = msgspec.MsgspecError, RecursionError, UnicodeError
 _PAIR = re.compile(r'(?<!\S)([^\s="]+)=(?:"((?:[^"\\]|\\.)*)"|(\S*))')
 _ESCAPED = re.compile(r'\\(["\\])')
@@ -53,7 +54,7 @@ def json_cells(
     lines: Sequence[str], first: int, wanted: Sequence[str], optional: Container[str], code: Coder
 ) -> Cells:
     data = data_of(lines) if wanted else None
-    found = None if data is None else _plain_fields(data, len(lines), wanted)
+    found = None if data is None else _plain_fields(data, wanted)
     if found and (columns := code(found)):
         return Cells(columns, range(first, first + len(lines)), {}, lines)
     lines = list(lines)
@@ -66,35 +67,41 @@ def json_cells(
     return _with_texts(cells, lines, first)
 
 
-def _plain_fields(data: np.ndarray, n_lines: int, wanted: Sequence[str]) -> list[Spans] | None:
+def _plain_fields(data: np.ndarray, wanted: Sequence[str]) -> list[Spans] | None:
     """The usual case at full speed: each line is strict JSON, and has every name or path."""
-    names, spelled, places = _sought(tuple(wanted))
-    spans = np.zeros((len(names), n_lines, 2), np.int64)
-    if not find_fields(data, spelled, places, spans):
+    starts, stops = Spans.of_lines(data).spans.T
+    # A value cannot go on from "}" to "{", so each line then holds one or more whole objects.
+    if (data.take(starts) != ord("{")).any() or (data.take(stops - 1) != ord("}")).any():
         return None
-    fields = {name: Spans(data, each, True) for name, each in zip(names, spans)}
-    counts = {name: np.count_nonzero(each[:, 0]) for name, each in zip(names, spans)}
-    columns = []
-    for name in wanted:
-        outer, _, inner = name.partition(".")
-        if counts[name] == n_lines:
-            columns.append(fields[name])
-        elif not inner or counts[name] or counts[outer] < n_lines:
-            return None
-        elif within := _plain_fields(fields[outer].as_data(), n_lines, [inner]):
-            columns += within
-        else:
-            return None
+    try:
+        columns = [_encode_lines(each) for each in _columns(data[: stops[-1]].data, wanted)]
+    except (*_UNDECODED, TypeError, OverflowError):  # UNSET cannot be encoded
+        return None
+    found = [Spans.of_lines(Unsplit(column).data) for column in columns]
+    return found if len(found[0].spans) == len(stops) else None
+
+
+def _columns(lines: Any, wanted: Sequence[str]) -> list[list[Any]]:
+    """A missing value is UNSET. The line's other fields are not built."""
+    names = tuple(dict.fromkeys([*wanted, *(name.partition(".")[0] for name in wanted)]))
+    rows = _decoder(names)(lines)
+    found = {
+        name: list(map(operator.attrgetter(f"f{place}"), rows)) for place, name in enumerate(names)
+    }
+    columns = [found[name] for name in wanted]
+    for place, (outer, _, inner) in enumerate(name.partition(".") for name in wanted):
+        if inner and columns[place].count(msgspec.UNSET) == len(rows):
+            [columns[place]] = _columns(_encode_lines(found[outer]), [inner])
     return columns
 
 
 @functools.lru_cache(16)
-def _sought(wanted: tuple[str, ...]) -> tuple[list[str], np.ndarray, np.ndarray]:
-    """The names, and those that paths begin with; and all as `find_fields` takes them."""
-    names = list(dict.fromkeys([*wanted, *(name.partition(".")[0] for name in wanted)]))
-    spelled = Unsplit.of("\n".join(json.dumps(name, ensure_ascii=False) for name in names)).data
-    stops = np.flatnonzero(spelled == ord("\n"))
-    return names, spelled, np.column_stack([np.append(0, stops[:-1] + 1), stops])
+def _decoder(names: tuple[str, ...]) -> Callable[[Any], list[Any]]:
+    """It gives objects whose attributes f0, f1 and so on are those fields."""
+    renamed = {f"f{place}": name for place, name in enumerate(names)}
+    fields = [(each, Any, msgspec.UNSET) for each in renamed]
+    row = msgspec.defstruct("Row", fields, rename=renamed, gc=False)
+    return msgspec.json.Decoder(row).decode_lines
 
 
 def _with_texts(cells: Cells, lines: list[str], first: int) -> Cells:

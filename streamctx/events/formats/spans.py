@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import secrets
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
@@ -30,13 +29,18 @@ class Spans(NamedTuple):
     spans: np.ndarray
     is_json: bool
 
+    @classmethod
+    def of_lines(cls, data: np.ndarray) -> Spans:
+        """Each line is the JSON of a cell."""
+        stops = (data == ord("\n")).nonzero()[0]
+        spans = np.zeros((len(stops), 2), np.int64)
+        spans[1:, 0] = stops[:-1] + 1
+        spans[:, 1] = stops
+        return cls(data, spans, True)
+
     def joined(self, ending: str = "\n") -> np.ndarray:
         out = np.empty(len(self.data), np.uint8)
         return out[: join_cells(self.data, self.spans, ord(ending), out)]
-
-    def as_data(self) -> np.ndarray:
-        """A line for each cell."""
-        return np.append(self.joined(), np.zeros(PADDING, np.uint8))
 
     def unquoted(self) -> Spans:
         """JSON's strings as text, with any escapes left in."""
@@ -47,11 +51,7 @@ class Spans(NamedTuple):
     def values(self) -> list[Any]:
         if not self.is_json:
             return str(self.joined().data, "utf-8", "surrogatepass").split("\n")[:-1]
-        array = b"[%b]" % self.joined(",")[:-1].tobytes()
-        try:
-            return _decode_list(array)
-        except (ValueError, msgspec.MsgspecError):  # such as 1e999, or half of a surrogate pair
-            return json.loads(array)
+        return _decode_list(b"[%b]" % self.joined(",")[:-1].tobytes())
 
 
 Coder: TypeAlias = Callable[[list[Spans]], list[Any] | None]  # as `Interner.columns`

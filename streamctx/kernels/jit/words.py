@@ -28,27 +28,27 @@ def word_at(typing: Any, data: Any, at: Any) -> Any:
     return types.int64(data, types.int64), generate
 
 
-def _count_plainly(data: Any, at: int, one: int, other: int, least: int) -> int:
+def _count_plainly(data: Any, at: int, one: int, other: int) -> int:
     window = enumerate(data[at : at + PADDING].tolist())
-    return next((n for n, byte in window if byte in (one, other) or byte < least), PADDING)
+    return next((n for n, byte in window if byte in (one, other)), PADDING)
 
 
 @primitive(_count_plainly)
-def count_until(typing: Any, data: Any, at: Any, one: Any, other: Any, least: Any) -> Any:
-    """The bytes before the first that is `one`, `other` or under `least`; at most PADDING."""
+def count_until(typing: Any, data: Any, at: Any, one: Any, other: Any) -> Any:
+    """The bytes before the first that is `one` or `other`; at most PADDING."""
 
     def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         lanes = ir.VectorType(ir.IntType(8), PADDING)
         window = _load(context, builder, sig, args, lanes)
         all_first = ir.VectorType(ir.IntType(32), PADDING)(None)
         hits = ir.IntType(PADDING)(0)
-        for test, byte in zip(["==", "==", "<"], args[2:]):
+        for byte in args[2:]:
             lane = builder.insert_element(
                 lanes(None), builder.trunc(byte, lanes.element), hits.type(0)
             )
             spread = builder.shuffle_vector(lane, lane, all_first)
-            passed = builder.icmp_unsigned(test, window, spread)
+            passed = builder.icmp_unsigned("==", window, spread)
             hits = builder.or_(hits, builder.bitcast(passed, hits.type))
         return builder.zext(builder.cttz(hits, cgutils.false_bit), ir.IntType(64))
 
-    return types.int64(data, *[types.int64] * 4), generate
+    return types.int64(data, *[types.int64] * 3), generate
