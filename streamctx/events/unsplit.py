@@ -43,6 +43,11 @@ class Unsplit(Sequence[str]):
         return iter(self._lines)
 
 
+def padded(*parts: bytes) -> np.ndarray:
+    """Whole lines, as `kernels.cells` takes them."""
+    return np.frombuffer(b"".join([*parts, bytes(PADDING)]), np.uint8)
+
+
 def count_lines(data: Any) -> int:
     """`data.count(b"\\n")`, several times as fast."""
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import json
 import operator
 import re
@@ -16,10 +17,11 @@ from streamctx.events.formats.cells import Cells, listing
 from streamctx.events.formats.spans import Coder, Spans
 from streamctx.events.formats.values import quoted
 from streamctx.events.recipe import folded
-from streamctx.events.unsplit import Unsplit, data_of
+from streamctx.events.unsplit import data_of, padded
 
 _decode = msgspec.json.Decoder(dict).decode
 _encode_lines = msgspec.json.Encoder().encode_lines
+_LINES_AT_A_TIME = 512  # so that their objects do not push the model out of the cache
 _UNDECODED = msgspec.MsgspecError, RecursionError, UnicodeError
 _PAIR = re.compile(r'(?<!\S)([^\s="]+)=(?:"((?:[^"\\]|\\.)*)"|(\S*))')
 _ESCAPED = re.compile(r'\\(["\\])')
@@ -73,11 +75,12 @@ def _plain_fields(data: np.ndarray, wanted: Sequence[str]) -> list[Spans] | None
     # A value cannot go on from "}" to "{", so each line then holds one or more whole objects.
     if (data.take(starts) != ord("{")).any() or (data.take(stops - 1) != ord("}")).any():
         return None
+    cuts = itertools.pairwise([*starts[::_LINES_AT_A_TIME].tolist(), stops[-1]])
     try:
-        columns = [_encode_lines(each) for each in _columns(data[: stops[-1]].data, wanted)]
+        parts = [[*map(_encode_lines, _columns(data[a:b].data, wanted))] for a, b in cuts]
     except (*_UNDECODED, TypeError, OverflowError):  # UNSET cannot be encoded
         return None
-    found = [Spans.of_lines(Unsplit(column).data) for column in columns]
+    found = [Spans.of_lines(padded(*column)) for column in zip(*parts)]
     return found if len(found[0].spans) == len(stops) else None
 
 
