@@ -180,6 +180,6 @@ class Pruned(Rule):
         store = self.store
         self._pruned_at = settings.whole("pruned_at", saved["pruned_at"], 0, store.n_seen)
         store.chosen = settings.whole("chosen", saved["chosen"], 0, max(len(store.losses) - 1, 0))
-        self._n_twins = settings.whole("twins", saved.get("twins", 0), 0, NEVER)
+        self._n_twins = settings.whole("twins", saved["twins"], 0, NEVER)
         refill(store.losses, saved["losses"], -1, 1e30)
         self._set_trail(kept.checked(store, saved["trail"]))

@@ -144,7 +144,7 @@ def _rule(kind: str, state: dict[str, Any], n_seen: int) -> dict[str, Any]:
         return state | tables | added | (_refinement(state) if "mixer" in state else {})
     if kind == "ContextTree":
         events = state["trail"].view("<i4").reshape(-1, 2) * np.array([2, 1], np.int32)
-        return state | {"trail": events.ravel()}
+        return state | {"trail": events.ravel(), "twins": 0}
     return state
 
 
