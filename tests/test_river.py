@@ -123,6 +123,15 @@ def test_history_and_a_model_make_an_ordinary_pipeline():
     assert longer.predict_one({"user": 1}) == "b" and len(longer.clone()) == 3
 
 
+def test_history_and_a_model_can_follow_another_pipeline():
+    front = compose.Renamer({"user": "case"}) | compose.Select("case")
+    back = sc.History(by="case") | sc.Predictor()
+    piped = front | back
+    for y in "abababa":
+        piped.learn_one({"user": 1}, y)
+    assert piped.predict_one({"user": 1}) == back.predict_one({"case": 1}) == "b"
+
+
 def test_answers_that_are_held_never_change():
     model, held, copies = sc.Predictor(alphabet="abc"), [], []
     for index, y in enumerate("abcabcaab" * 5):

@@ -193,6 +193,8 @@ class Pipeline(compose.Pipeline):
         self._history, self._model = steps if is_plain else (None, None)
 
     def __ror__(self, other: Any) -> compose.Pipeline:
+        if isinstance(other, compose.Pipeline):
+            return NotImplemented  # Python asks a subclass first, but the left one must take this
         super().__ror__(other)
         self._survey()
         return self
