@@ -78,6 +78,12 @@ def test_objects_that_share_or_span_lines_are_bad_lines():
         assert (batch.symbols, len(batch.problems)) == ([], len(lines))
 
 
+@pytest.mark.parametrize("name", ['a"b', "Memory\\Free", "a\tb"])
+def test_a_field_may_have_a_name_that_json_escapes(name):
+    parser = line_parser(Recipe("jsonl", symbol=name), "log")
+    assert parser.parse([json.dumps({name: "x"})]).symbols == ["x"]
+
+
 def test_ordinary_lines_take_the_fast_way():
     line = json.dumps({"a": {"b": "é\t"}, "k": 7, "t": "2024-01-31 09:30", "x": [1e9, {}, None]})
     parser = line_parser(Recipe("jsonl", symbol="a.b", by="k", time="t"), "log")

@@ -78,8 +78,8 @@ def _plain_fields(data: np.ndarray, wanted: Sequence[str]) -> list[Spans] | None
     cuts = itertools.pairwise([*starts[::_LINES_AT_A_TIME].tolist(), stops[-1]])
     try:
         parts = [[*map(_encode_lines, _columns(data[a:b].data, wanted))] for a, b in cuts]
-    except (*_UNDECODED, TypeError, OverflowError):  # UNSET cannot be encoded
-        return None
+    except (*_UNDECODED, TypeError, OverflowError, ValueError):
+        return None  # UNSET cannot be encoded, and a struct's field cannot have every name
     found = [Spans.of_lines(padded(*column)) for column in zip(*parts)]
     return found if len(found[0].spans) == len(stops) else None
 
