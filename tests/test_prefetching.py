@@ -29,6 +29,6 @@ def test_walkers_and_climbers_change_nothing(monkeypatch, n_keys, n_events=60_00
     expected, has_walkers = surprises(n_events, n_keys)
     assert not has_walkers
     monkeypatch.setattr(prefetching, "CACHED_BYTES", 0)
-    walkered, has_walkers = surprises(n_events, n_keys)
+    found, has_walkers = surprises(n_events, n_keys)
     assert has_walkers
-    np.testing.assert_array_equal(walkered, expected)
+    np.testing.assert_array_equal(found, expected)

@@ -220,14 +220,6 @@ def first_least(typing: Any, vector: Any) -> Any:
     return types.int64(vector), generate
 
 
-@primitive(lambda vector: vector[::-1])
-def reversed_lanes(typing: Any, vector: Any) -> Any:
-    def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        return shuffle(builder, args[0], args[0], range(WIDTH - 1, -1, -1))
-
-    return vector(vector), generate
-
-
 # Wide vectors, of 2 * WIDTH floats
 
 load_wide = _loader(2 * WIDTH)
