@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import streamctx as sc
-from streamctx.kernels.trie import prefetching
+from streamctx.kernels.trie import climbers
 
 
 def surprises(n_events, n_keys):
-    """Of a large model and then a small, capped one, which inherits the other's walkers."""
+    """Of a large model and then a small, capped one, which inherits the other's climbers."""
     rng = np.random.default_rng(0)
     symbols = rng.choice(
         np.array([*"abcdefghijklmnopqrstuvw", sc.END, None], object), 3 * n_events // 2
@@ -19,16 +19,16 @@ def surprises(n_events, n_keys):
         models[0].update_many(symbols[:n_events], keys[:n_events]),
         models[1].update_many(symbols[n_events:], keys[n_events:]),
     ]
-    return np.concatenate(results), all(model._engine.store.prefetchers for model in models)
+    return np.concatenate(results), all(model._engine.store.climbers for model in models)
 
 
 @pytest.mark.parametrize("n_keys", [1, 40])
-def test_walkers_and_climbers_change_nothing(monkeypatch, n_keys, n_events=60_000):
-    monkeypatch.setattr(prefetching, "FEWEST_STEPS", 1)
-    monkeypatch.setattr(prefetching, "CACHED_BYTES", 1 << 60)
-    expected, has_walkers = surprises(n_events, n_keys)
-    assert not has_walkers
-    monkeypatch.setattr(prefetching, "CACHED_BYTES", 0)
-    found, has_walkers = surprises(n_events, n_keys)
-    assert has_walkers
+def test_prefetching_changes_nothing(monkeypatch, n_keys, n_events=60_000):
+    monkeypatch.setattr(climbers, "FEWEST_STEPS", 1)
+    monkeypatch.setattr(climbers, "CACHED_BYTES", 1 << 60)
+    expected, has_climbers = surprises(n_events, n_keys)
+    assert not has_climbers
+    monkeypatch.setattr(climbers, "CACHED_BYTES", 0)
+    found, has_climbers = surprises(n_events, n_keys)
+    assert has_climbers
     np.testing.assert_array_equal(found, expected)

@@ -46,9 +46,9 @@ def test_a_sweep_with_a_reload_in_the_middle():
         assert all(count <= truth.table[context][symbol] for symbol, count in counts.items())
 
 
-def test_walkers_and_climbers(monkeypatch):
+def test_loading_early(monkeypatch):
     for n_keys in 1, 40:
-        test_prefetching.test_walkers_and_climbers_change_nothing(monkeypatch, n_keys, n_events=130)
+        test_prefetching.test_prefetching_changes_nothing(monkeypatch, n_keys, n_events=130)
 
 
 def test_high_effort():

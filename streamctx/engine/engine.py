@@ -38,7 +38,7 @@ from streamctx.kernels.step import (
     SCORE,
     TOO_SURPRISING,
 )
-from streamctx.kernels.trie import arrays, prefetching, slots
+from streamctx.kernels.trie import arrays, climbers, slots
 from streamctx.symbols import Context, Symbol, checked
 
 MAX_DEPTH = 10_000
@@ -426,7 +426,7 @@ class Engine:
     def _run(self, symbols: sequences.Chunk, keys: sequences.Chunk | None, how: Pass) -> Piece:
         """Step through a chunk, or as much of it as comes before the limit or a code's retiring."""
         self.rule.expect(self, len(symbols))
-        prefetching.enlist(self.store, len(symbols))
+        climbers.enlist(self.store, len(symbols))
         surprises = np.empty(len(symbols))
         observed = np.empty(len(symbols), np.int32) if how.observer else _NOTHING
         n_retired = self.budget.evicted["symbols"]

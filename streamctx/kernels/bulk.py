@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from streamctx.kernels import surprise
-from streamctx.kernels.codes import State
+from streamctx.kernels.codes import UNKNOWN, State
 from streamctx.kernels.core import CORE
 from streamctx.kernels.jit import call_int, call_void, inline, kernel, prefetch, view
 from streamctx.kernels.step import ADRIFT, DONE, ENDED, LEARN, RAW, SCORE
 from streamctx.kernels.trie import nodes
-from streamctx.kernels.trie.prefetching import CLIMBERS_LEAD, LEAD
+from streamctx.kernels.trie.climbers import LEAD
 
 WAIT = 4  # steps, in which a record arrives
 
@@ -23,7 +23,7 @@ def _changes_stream(slots: np.ndarray, i: int) -> bool:
 @inline
 def _fetch_streams(m: State, slots: np.ndarray, i: int) -> None:
     """Their records, and then their nodes and rings, in time for the climbers."""
-    near = i + CLIMBERS_LEAD + WAIT
+    near = i + LEAD + WAIT
     if _changes_stream(slots, near + WAIT):
         prefetch(m.streams, slots[near + WAIT])
     if _changes_stream(slots, near):
@@ -34,11 +34,9 @@ def _fetch_streams(m: State, slots: np.ndarray, i: int) -> None:
 
 @inline
 def _fetch_trie(m: State, codes: np.ndarray, slots: np.ndarray, i: int) -> None:
-    prefetch(codes, i + 2 * LEAD)  # a large trie has pushed even these out of the cache
-    prefetch(slots, i + 2 * LEAD)
-    if i + LEAD < len(slots) and not _changes_stream(slots, i + LEAD):
-        call_void(m.send_walker, (m.address, codes[i + LEAD]))
-    soon = i + CLIMBERS_LEAD
+    goes_on = i + 1 < len(slots) and slots[i + 1] == slots[i]
+    m.upcoming = codes[i + 1] if goes_on else UNKNOWN
+    soon = i + LEAD
     if _changes_stream(slots, soon):
         call_void(m.send_climber, (m.address, m.streams[slots[soon]].node, codes[soon]))
 
@@ -68,9 +66,8 @@ def run(
     for i in range(len(codes)):
         slot = slots[i]
         _fetch_streams(m, slots, i)
-        if m.prefetchers:
+        if m.climbers:
             _fetch_trie(m, codes, slots, i)
-            prefetch(surprises, i + LEAD)
         if observe:
             observed[i] = call_int(observe, (address, slot, codes[i]))
         status = call_int(take_step, (address, slot, codes[i], options, limit))
@@ -81,6 +78,7 @@ def run(
                 status = call_int(take_step, (address, slot, codes[i], LEARN, limit))
         if status > ENDED:
             break
+    m.upcoming = UNKNOWN
     if options & RAW:
         surprise.all_bits(surprises[: i + 1])
     return i, status

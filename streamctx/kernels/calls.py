@@ -11,9 +11,8 @@ from streamctx.kernels.core import CORE, FRESH, SPARE
 from streamctx.kernels.jit import call_int, inline, lanes, objects, view
 from streamctx.kernels.jit.gathering import prefetch_all
 from streamctx.kernels.jit.objects import ObjectEntry
-from streamctx.kernels.trie import nodes, prefetching, slots
+from streamctx.kernels.trie import climbers, nodes, paths, slots
 
-FIRST_COLD = 3  # the levels before this are used so often that they stay in the cache
 PER_LINE = 4  # entries in a line of the cache
 RECORD_WORDS = 4  # of a parked stream, before its ring
 
@@ -35,17 +34,8 @@ def _has_path(m: State, slot: int) -> bool:
 
 
 @inline
-def _fetch_successors(m: State, code: int) -> None:
-    for i in range(FIRST_COLD - 1, m.n_levels):
-        offset = nodes.offset_of(m, m.path[i], code)
-        if offset < 0:
-            break
-        nodes.fetch(m, nodes.edge(m, m.path[i], offset))
-
-
-@inline
 def _fetch_tables(m: State) -> None:
-    for i in range(FIRST_COLD, m.n_levels):
+    for i in range(paths.FIRST_COLD, m.n_levels):
         column, first, width = nodes.table(m, m.path[i])
         prefetch_all(column, lanes.smaller(lanes.lane_numbers() * PER_LINE, width) + first)
 
@@ -58,9 +48,7 @@ def take(address: int, step: int, slot: int, code: int, options: int) -> float:
     step, and their tables while Python is at work.
     """
     m = view(CORE, address)
-    is_worth_it = _has_path(m, slot) and slots.used_bytes(m) > prefetching.CACHED_BYTES
-    if is_worth_it:
-        _fetch_successors(m, code)
+    is_worth_it = _has_path(m, slot) and slots.used_bytes(m) > climbers.CACHED_BYTES
     status = call_int(step, (address, slot, code, options, math.inf))
     if is_worth_it:
         _fetch_tables(m)

@@ -198,6 +198,8 @@ def step(address: int, slot: int, code: int, options: int, limit: float) -> int:
     m.surprise = np.nan
     if code != GAP:
         probability = _predict(m, slot, code, options)
+        if m.upcoming > UNKNOWN:
+            paths.fetch_next_entries(m, m.upcoming)
         if options & SCORE:
             m.surprise = probability if options & RAW else surprise.bits(probability)
             if m.surprise > limit:

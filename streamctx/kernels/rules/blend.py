@@ -37,8 +37,7 @@ from streamctx.kernels.jit.lanes import (
     where,
 )
 from streamctx.kernels.neighbours.mixture import MIXTURE
-from streamctx.kernels.trie import nodes, paths, slots
-from streamctx.kernels.trie.prefetching import CLIMBERS_LEAD
+from streamctx.kernels.trie import climbers, nodes, paths, slots
 from streamctx.kernels.trie.sweeping import EVENT
 
 f32 = np.float32
@@ -403,9 +402,9 @@ def rehearse(address: int, n_times: int) -> None:
     m = view(BLEND, address)
     m.plain_share = 0.0
     for turn in range(m.n_seen, m.n_seen + n_times * (m.n_events > 0)):
-        if m.prefetchers:
-            nodes.fetch(m, _event_at(m, turn + CLIMBERS_LEAD + 2).node)
-            coming = _event_at(m, turn + CLIMBERS_LEAD)
+        if m.climbers:
+            nodes.fetch(m, _event_at(m, turn + climbers.LEAD + 2).node)
+            coming = _event_at(m, turn + climbers.LEAD)
             call_void(m.send_climber, (address, coming.node, coming.code))
         event = _event_at(m, turn)
         paths.look_up(view(CORE, address), slots.resolve(m, event.node), event.code)

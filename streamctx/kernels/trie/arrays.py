@@ -14,7 +14,7 @@ from streamctx.kernels.trie.records import COPIES, FIRST_ENTRY, LEVELS, NODE, PA
 MOST_OF_A_KIND = 1 << 30  # node numbers have 31 bits
 _POOLS = ("nodes", "leaves")
 _ADDRESSES = {"address", "split", "fade", "notice", "rescale_path"}
-_ADDRESSES |= {"send_walker", "send_climber", "prefetchers"}
+_ADDRESSES |= {"send_climber", "climbers"}
 _EXACT_UNITS = 2.0**23  # float32 sums are exact up to twice this,
 _EXACT_FADING_UNITS = 2.0**15  # or this, where amounts have eight bits
 _WASTE = 1 / 16  # of the entries; above this, the blocks are slid together

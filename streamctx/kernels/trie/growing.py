@@ -225,7 +225,7 @@ def _cut(m: State, lower: int, upper: int) -> None:
         call_void(m.notice, (m.address, lower))
     if is_leaf(lower):
         _copy_leaf(m, lower, node_at(m, upper))
-        nodes.fetch(m, leaf_at(m, lower).link)  # no walker goes on from a leaf
+        nodes.fetch(m, leaf_at(m, lower).link)
         leaf_at(m, lower).parent = upper
     else:
         _copy_node(m, lower, upper)

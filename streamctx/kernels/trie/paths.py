@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from streamctx.kernels.codes import GAP, UNKNOWN, Record, State
-from streamctx.kernels.jit import call_int, inline, lanes, outline, pick
+from streamctx.kernels.jit import call_int, inline, lanes, outline, pick, prefetch
 from streamctx.kernels.jit.gathering import quads, transposed
 from streamctx.kernels.jit.lanes import WIDTH, float_bits, store, where
 from streamctx.kernels.trie import nodes, slots, tables
@@ -35,6 +35,7 @@ from streamctx.kernels.trie.records import (
 )
 
 NONE: Any = np.float32(0)
+FIRST_COLD = 3  # the levels before this are used so often that they stay in the cache
 
 
 @outline
@@ -63,6 +64,12 @@ def _give_entry(m: State, i: int, place: int, edge: int, count: float, repeats: 
 
 
 @inline
+def _fetch_next_node(m: State, edge: int) -> None:
+    """Quicker than `nodes.fetch`, and of no use for a leaf. `find` sees to that one."""
+    prefetch(m.nodes, edge >> 1)
+
+
+@inline
 def _copy_root(m: State, code: int) -> None:
     m.node_copies[0] = node_at(m, ROOT)
     copy = m.node_copies[0]
@@ -83,10 +90,12 @@ def _copy_node(m: State, i: int, node: Record, code: int) -> None:
         place = tables.place_of(m, node, code)
         if place != ABSENT:
             m.edges[i] = m.entries[place].after
+            _fetch_next_node(m, m.edges[i])
             m.entry_copies[i] = m.entries[place]
             m.places[i] = place
             return
     elif last_of(node) == code:
+        _fetch_next_node(m, node.link)
         _give_entry(m, i, INLINE, node.link, node.total, node.repeats)
         return
     _give_entry(m, i, ABSENT, ROOT, NONE, NONE)
@@ -171,6 +180,15 @@ def unpack(m: State) -> None:
         lanes.store_pairs(m.notes, i, first_notes, second_notes)
         store(m.counts, i, counts)
         store(m.repeats, i, repeats)
+
+
+@inline
+def fetch_next_entries(m: State, code: int) -> None:
+    """A while after `find`, the next path's nodes are here: start loading a code's entries."""
+    i = FIRST_COLD - 1
+    while i <= m.deepest_edge:
+        nodes.fetch_entry(m, m.edges[i], code)
+        i += 1
 
 
 @inline

@@ -132,10 +132,9 @@ TRIE = Layout(
     # A sweep's:
     notice=int,  # (address, node): a step has made this node, or is about to copy it
     rescale_path=int,  # (address) -> whether any node on the path was of the era before
-    # Those of `prefetching`, and their store's, once a bulk call has found the trie large:
-    send_walker=int,
+    # That of `climbers.send`, and their store's, once a bulk call has found the trie large:
     send_climber=int,
-    prefetchers=int,
+    climbers=int,
     # The step in progress
     **PATH,
     **COPIES,
@@ -144,6 +143,7 @@ TRIE = Layout(
     notes_changed=int,  # if 1, `marks` and `notes` go back to the nodes when the code is counted
     deepest_edge=int,  # the deepest level that has an edge for the code, or -1
     n_leaf_edges=int,
+    upcoming=int,  # the stream's next code, if its entries are worth loading early; or UNKNOWN
     newborn="i4",
     n_newborn=int,
 )

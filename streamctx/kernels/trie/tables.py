@@ -42,7 +42,7 @@ def bits_for(size: int, heavy: int) -> int:
 
 @inline
 def stride(code: int) -> int:
-    """Of a code or of lanes. An odd stride visits every place."""
+    """An odd stride visits every place."""
     return ((code * 0x1E3779B1) >> 16) | 1
 
 
