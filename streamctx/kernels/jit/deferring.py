@@ -10,6 +10,7 @@ import operator
 import types
 from typing import Any
 
+from llvmlite import binding
 from numba.core import cgutils, ir, typed_passes, untyped_passes
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
@@ -34,7 +35,15 @@ _NEEDLESS = {
 }
 
 
-class _Unemitted(JITCodeLibrary):
+class _Step(JITCodeLibrary):
+    """Keeps a step's own code as text, and the libraries that it calls."""
+
+    def __init__(self, codegen: Any) -> None:
+        super().__init__(codegen, "step")
+        self.sources: list[str] = []
+        self.names: list[str] = []  # of the functions that they export
+        self.callees: list[Any] = []
+
     @property
     def codegen(self) -> Any:
         """A step has no Python objects, and so needs no environment."""
@@ -42,23 +51,54 @@ class _Unemitted(JITCodeLibrary):
 
     def add_ir_module(self, module: Any) -> None:
         for function in module.functions:
+            if function.blocks and not function.linkage:
+                self.names.append(function.name)
             if function.blocks and "alwaysinline" not in function.attributes:
                 function.attributes.add("noinline")
-        super().add_ir_module(module)
+        self.sources.append(cgutils.normalize_ir_text(str(module)))
+
+    def add_linking_library(self, library: Any) -> None:
+        self.callees.append(library)
+
+    def finalize(self) -> None:
+        self._finalized = True
 
     def get_pointer_to_function(self, name: str) -> int:
-        self._ensure_finalized()
         return 0
+
+
+class _Kernel(JITCodeLibrary):
+    """Links each step once, and privately, so that LLVM may drop the checks around its calls."""
+
+    def __init__(self, codegen: Any) -> None:
+        super().__init__(codegen, "kernel")
+        self.enable_object_caching()
+        self._steps: list[_Step] = []
+
+    def add_linking_library(self, library: Any) -> None:
+        if not isinstance(library, _Step):
+            super().add_linking_library(library)
+        elif library not in self._steps:
+            self._steps.append(library)
+            for callee in library.callees:
+                self.add_linking_library(callee)
+
+    def finalize(self) -> None:
+        for step in self._steps:
+            for source in step.sources:
+                self._final_module.link_in(binding.parse_assembly(source))
+        for step in self._steps:
+            for name in step.names:
+                self._final_module.get_function(name).linkage = "internal"
+        super().finalize()
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalize_dynamic_globals()
-        self._finalized = True
+        """One round of passes. numba's three rounds make code that is no faster."""
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
 
 
 def _extreme(is_better: Any) -> Any:
@@ -94,6 +134,9 @@ class _InlineExtremes(FunctionPass):
 
 
 class KernelCompiler(Compiler):
+    def __init__(self, typing: Any, target: Any, library: Any, *rest: Any) -> None:
+        super().__init__(typing, target, _Kernel(target.codegen()), *rest)
+
     def compile_extra(self, function: Any) -> Any:
         """Python's collector would take a tenth of the time, and find little."""
         was_collecting = gc.isenabled()
@@ -107,7 +150,7 @@ class KernelCompiler(Compiler):
 
 class StepCompiler(Compiler):
     def __init__(self, typing: Any, target: Any, library: Any, *rest: Any) -> None:
-        super().__init__(typing, target, _Unemitted(target.codegen(), "step"), *rest)
+        super().__init__(typing, target, _Step(target.codegen()), *rest)
 
     def define_pipelines(self) -> list[Any]:
         [pipeline] = super().define_pipelines()
