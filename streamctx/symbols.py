@@ -59,6 +59,7 @@ class Context(tuple[Symbol, ...]):
     """A stream's latest symbols, which can supply earlier ones to a model that needs them."""
 
     source: tuple[list[Symbol], int]  # a list that only grows, and its length at the time
+    by: Any = None  # the field that told its stream from others
 
     def latest(self, length: int) -> tuple[Symbol, ...]:
         if length <= len(self):

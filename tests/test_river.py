@@ -132,6 +132,20 @@ def test_history_and_a_model_can_follow_another_pipeline():
     assert piped.predict_one({"user": 1}) == back.predict_one({"case": 1}) == "b"
 
 
+@pytest.mark.parametrize("is_bagged", [False, True])
+def test_a_key_that_history_lacks_is_refused(is_bagged):
+    model = sc.Predictor(by="case")
+    last = ensemble.BaggingClassifier(model, n_models=9, seed=0) if is_bagged else model
+    piped = sc.History() | last
+    for y in "ab":
+        with pytest.raises(ValueError, match="Give by='case' to History"):
+            piped.learn_one({"case": 1}, y)
+    piped = sc.History(by="case") | last
+    for case, y in zip([1, 2] * 9, "ab" * 9):
+        piped.learn_one({"case": case}, y)
+    assert [piped.predict_one({"case": case}) for case in (1, 2)] == ["a", "b"]
+
+
 def test_answers_that_are_held_never_change():
     model, held, copies = sc.Predictor(alphabet="abc"), [], []
     for index, y in enumerate("abcabcaab" * 5):

@@ -32,7 +32,7 @@ from streamctx.kernels.trie import arrays
 from streamctx.models import contexts
 from streamctx.models.wrappers import refuse_resampling
 from streamctx.snapshot import Snapshotted, require
-from streamctx.symbols import END, Symbol, checked
+from streamctx.symbols import END, Context, Symbol, checked
 
 Row: TypeAlias = Mapping[Any, Any]  # one event's fields, by name
 
@@ -379,8 +379,8 @@ class Model(Snapshotted, base.Classifier):
         given = self._given(x) if self.use else None
         if "context" in x and (context := x["context"]) is not None:
             with informing.giving(engine, given, y) if given else engine.lock:
-                if type(context) is not Past and isinstance(context, str):
-                    self._texts.check(engine.alphabet, context, y)
+                if type(context) is not Past:
+                    self._check_given_context(context, y)
                 engine.learn_after(context, y)
             return
         if not self._has_checked_callers:
@@ -529,6 +529,15 @@ class Model(Snapshotted, base.Classifier):
         if isinstance(context, str):
             contexts.check_text(self._engine.alphabet, context)
         return context
+
+    def _check_given_context(self, context: Any, symbol: Symbol) -> None:
+        if isinstance(context, str):
+            self._texts.check(self._engine.alphabet, context, symbol)
+        elif self.by is not None and type(context) is Context and context.by is None:
+            raise ValueError(
+                f"This model has by={self.by!r}, but its context comes from a History that takes "
+                f"all samples as one stream. Give by={self.by!r} to History or with_context."
+            )
 
     def _slot(self, key: Symbol, context: Any) -> int:
         return self._engine.slot(key, None if context is None else self._checked(context))

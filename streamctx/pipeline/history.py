@@ -134,6 +134,8 @@ class History(Snapshotted, base.Transformer):
     def _context(self, past: list[Symbol]) -> tuple[Symbol, ...]:
         context = Context(past[-self._shown :])
         context.source = (list(context), len(context)) if self.depth else (past, len(past))
+        if self.by is not None:
+            context.by = self.by
         return context
 
     def _admit(self, label: Symbol) -> tuple[Symbol, int]:
@@ -189,7 +191,7 @@ class Pipeline(compose.Pipeline):
     def _survey(self) -> None:
         steps: list[Any] = list(self.steps.values())
         is_pair = len(steps) == 2 and type(steps[0]) is History and not steps[0].depth
-        is_plain = is_pair and _reads_only_context(steps[1])
+        is_plain = is_pair and _reads_only_context(steps[1]) and steps[1].by in (None, steps[0].by)
         self._history, self._model = steps if is_plain else (None, None)
 
     def __ror__(self, other: Any) -> compose.Pipeline:
