@@ -82,6 +82,13 @@ def test_the_tries_memory_goes_back_when_streams_need_it():
     assert trie_bytes() < 4.6 * 2**20
 
 
+def test_the_contexts_of_evicted_symbols_do_not_pile_up():
+    model = sc.Predictor(max_size=2)
+    model.update_many(range(100_000))
+    assert model.sizes["evicted_symbols"] > 90_000
+    assert model.sizes["contexts"] < 1.5 * model.sizes["symbols"]
+
+
 def test_blocks_that_all_grow_at_once_waste_little():
     model = sc.MarkovChain(1)
     model.update_many(np.random.default_rng(0).integers(1500, size=600_000))

@@ -163,11 +163,11 @@ class Budget:
         sweep.stream_quota = sweep.stream_excess // n_slices + 1
         if max(trie_bytes, symbol_bytes) <= share and store.n_seen < self._fade_at:
             return
+        n_retiring = self._set_symbol_bar(symbol_bytes - share)
         if self._rule.n_pinned:
             self._rule.thin(share)
         else:
             self._set_node_bar(trie_bytes - share)
-        n_retiring = self._set_symbol_bar(symbol_bytes - share)
         sweep.sparse_pools = arrays.sparse_pools(store)
         n_passes = 4 if sweep.sparse_pools else 2
         work = n_passes * arrays.n_numbers(store) + store.n_entries
@@ -205,7 +205,12 @@ class Budget:
 
     @property
     def _youth(self) -> int:
-        """The age up to which a context stays, though it has no counts."""
+        """The age up to which a context stays, though it has no counts.
+
+        Evicted symbols leave their contexts empty, and those would crowd out the living ones.
+        """
+        if self._sweep.symbol_bar > 0:
+            return min(self._period // 2, int(self._sweep.symbol_horizon))
         return self._period // 2
 
     # Slices
