@@ -291,6 +291,21 @@ def test_a_parser_skips_bad_lines_and_resumes_after_any_line():
     assert (found, bad) == (list(zip(whole.symbols, whole.lines)), whole.bad)
 
 
+def test_a_doubt_is_told_after_the_bad_lines_of_its_block():
+    parser = line_parser(Recipe("jsonl", symbol="s", fields="weight"), "t")
+    batch = parser.parse_bytes(b'{"s": "a", "weight": "5 kg"}\r\n\xff\r\nb\r\n')
+    assert batch.symbols == ["a"]
+    assert [problem.line for problem in batch.problems] == [2, 3, None]
+
+
+def test_a_doubt_about_a_queue_has_no_position():
+    parser = line_parser(Recipe("jsonl", symbol="s", fields="weight"), "t")
+    batch = parser.parse_records([{"s": "a", "weight": "5 kg"}, {}], ["1-0", "2-0"])
+    assert (batch.symbols, batch.positions) == (["a"], ["1-0"])
+    assert [problem.position for problem in batch.problems] == ["2-0", None]
+    assert "read as a category" in batch.problems[1].message
+
+
 def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch):
     monkeypatch.setattr(sources, "BLOCK", 4096)
     peaks = []

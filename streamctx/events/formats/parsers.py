@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -74,7 +75,7 @@ class LineParser:
                     lines.append("")
                     bad.append(self.problem(number, f"is not {encoding} text. See --encoding."))
         batch = self.parse(lines, first)
-        batch.problems = sorted(batch.problems + bad)
+        batch.problems = sorted(batch.problems + bad, key=_doubts_last)
         return batch
 
     def finish(self) -> Batch:
@@ -102,6 +103,9 @@ class LineParser:
         """A batch whose lines were numbered from 0, with `ids` as its positions instead."""
         problems = []
         for line, message in batch.problems:
+            if line is None:
+                problems.append(Problem(None, message))
+                continue
             reason = message.removeprefix(self.problem(line, "").message)
             problems.append(Problem(ids[line], f"{self.name}, entry {ids[line]} {reason}"))
         positions = [ids[line] for line in batch.lines]
@@ -115,3 +119,7 @@ class LineParser:
         batch.source = self.name
         batch.problems = [self.problem(line, reason) for line, reason in sorted(reasons)]
         return batch
+
+
+def _doubts_last(problem: Problem) -> float:
+    return math.inf if problem.line is None else problem.line
