@@ -202,6 +202,12 @@ def test_fields_are_quantities_or_categories(name, cells, expected):
     assert whole(path, symbol="s", fields=name).fields == {column: expected}
 
 
+def test_a_word_in_a_field_of_numbers_is_a_bad_line():
+    path = write("t.csv", "s,age\na,5\nb,old\n")
+    with pytest.raises(ValueError, match='line 3 has "old", which is not a number'):
+        whole(path, symbol="s", fields="age:number")
+
+
 @pytest.mark.parametrize(
     ("cells", "doubt"),
     [("$5,9", "read as a category"), ("5,45322.39", "spreadsheet's numbers for days")],

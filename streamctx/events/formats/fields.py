@@ -78,5 +78,5 @@ def _is_unknown(text: str) -> bool:
     return is_missing(text) or bool(_UNKNOWN.fullmatch(text))
 
 
-def _known(number: float) -> float | None:
-    return number if math.isfinite(number) else None
+def _known(number: float | None) -> float | None:
+    return number if number is not None and math.isfinite(number) else None
