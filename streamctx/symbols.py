@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import enum
+import functools
 import reprlib
 import uuid
 from collections.abc import Callable, Container, Sequence
@@ -58,8 +59,12 @@ START, END = Mark("<START>"), Mark("<END>")
 class Context(tuple[Symbol, ...]):
     """A stream's latest symbols, which can supply earlier ones to a model that needs them."""
 
-    source: tuple[list[Symbol], int]  # a list that only grows, and its length at the time
     by: Any = None  # the field that told its stream from others
+
+    @functools.cached_property
+    def source(self) -> tuple[list[Symbol], int]:
+        """A list that only grows, and its length at the time. `History` sets it to a longer one."""
+        return list(self), len(self)
 
     def latest(self, length: int) -> tuple[Symbol, ...]:
         if length <= len(self):

@@ -114,6 +114,16 @@ def test_kept_places_change_nothing_even_through_sweeps(make):
     assert slow.sizes["evicted_symbols"] and lean[1].to_bytes() == slow.to_bytes()
 
 
+def test_a_context_that_is_rebuilt_from_its_items_still_serves():
+    """`dataclasses.asdict` and other walkers of nested data copy a tuple so."""
+    history, model = sc.History(), sc.Predictor()
+    history.learn_one({}, "a")
+    model.update_many("abab")
+    given = context(history)
+    expected = model.predict_proba_one({"context": given})
+    assert model.predict_proba_one({"context": type(given)(given)}) == expected
+
+
 def test_history_and_a_model_make_an_ordinary_pipeline():
     piped = sc.History() | sc.Predictor()
     assert repr(piped) == repr(compose.Pipeline(sc.History(), sc.Predictor()))
