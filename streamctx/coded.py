@@ -10,7 +10,7 @@ import numpy as np
 from streamctx.kernels.factorize import distinct
 from streamctx.symbols import END, Symbol, checked_key, plain_sizes
 
-END_CODE = 0
+POOLED_END = 0  # the code of END in every pool
 
 
 class Pool:
@@ -22,9 +22,9 @@ class Pool:
 
     def __init__(self, capacity: int) -> None:
         self.values = np.empty(capacity, object)
-        self.values[END_CODE] = END
+        self.values[POOLED_END] = END
         self.n_bytes = np.zeros(capacity, np.int32)  # of each, as `checked` gives them
-        self.size = END_CODE + 1
+        self.size = POOLED_END + 1
         self.has_gaps = False
         self.token = object()  # tells pools apart without keeping them alive
 

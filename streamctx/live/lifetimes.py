@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamctx import settings
-from streamctx.coded import END_CODE, Coded
+from streamctx.coded import POOLED_END, Coded
 from streamctx.events import Batch
 from streamctx.symbols import END, Symbol, checked
 from streamctx.times import seconds_of_each
@@ -66,7 +66,7 @@ def _taken(items: Sequence[Any], origins: np.ndarray, ends: np.ndarray) -> Seque
     """The items at `origins`, but END at the places `ends`."""
     if isinstance(items, Coded):
         taken = items[origins]
-        taken.codes[ends] = END_CODE
+        taken.codes[ends] = POOLED_END
         return taken
     objects = np.fromiter(items, object, len(items))[origins]
     objects[ends] = np.fromiter([END], object)
