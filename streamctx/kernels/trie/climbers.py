@@ -10,8 +10,6 @@ so they clamp it.
 
 from __future__ import annotations
 
-import functools
-
 from streamctx.kernels.codes import State
 from streamctx.kernels.jit import Entry, Layout, inline, view
 from streamctx.kernels.jit.gathering import prefetch_all, quads, transposed
@@ -42,19 +40,16 @@ CLIMBERS = Layout(
 )
 
 
-@functools.cache
-def _shared() -> State:
-    party = CLIMBERS.new()
-    for name in CLIMBERS.columns:
-        party.allot(name, PARTY)
-    return party
+_SHARED = CLIMBERS.new()  # all tries share them
+_SHARED.allot("indices", PARTY)
+_SHARED.allot("codes", PARTY)
 
 
 def enlist(trie: State, n_steps: int) -> None:
     """Before a run of steps. A small job is spared their work, and the wait for their code."""
     if not trie.climbers and n_steps >= FEWEST_STEPS and arrays.used_bytes(trie) > CACHED_BYTES:
         trie.send_climber = send.address
-        trie.climbers = _shared().address
+        trie.climbers = _SHARED.address
 
 
 @inline
