@@ -12,8 +12,8 @@ from streamctx.kernels.jit import call_int, inline, lanes, objects, view
 from streamctx.kernels.jit.gathering import prefetch_all
 from streamctx.kernels.jit.objects import ObjectEntry
 from streamctx.kernels.trie import climbers, nodes, paths, slots
+from streamctx.kernels.trie.blocks import ENTRIES_IN_LINE
 
-PER_LINE = 4  # entries in a line of the cache
 RECORD_WORDS = 4  # of a parked stream, before its ring
 
 
@@ -37,7 +37,7 @@ def _has_path(m: State, slot: int) -> bool:
 def _fetch_tables(m: State) -> None:
     for i in range(paths.FIRST_COLD, m.n_levels):
         column, first, width = nodes.table(m, m.path[i])
-        prefetch_all(column, lanes.smaller(lanes.lane_numbers() * PER_LINE, width) + first)
+        prefetch_all(column, lanes.smaller(lanes.lane_numbers() * ENTRIES_IN_LINE, width) + first)
 
 
 @ObjectEntry

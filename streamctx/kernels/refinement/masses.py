@@ -12,6 +12,7 @@ from streamctx.kernels.jit.lanes import WIDTH, lane_numbers, load, load_wide, st
 from streamctx.kernels.jit.scattered import pair_sums
 from streamctx.kernels.refinement.classes import CLASSES, END_OF_CLASSES, TO_LEAF
 from streamctx.kernels.trie import nodes
+from streamctx.kernels.trie.blocks import ENTRIES_IN_LINE
 
 f32 = np.float32
 
@@ -21,7 +22,6 @@ SLIGHT = 6e-3
 SETTLED_SLIGHT = 1e-3
 FEW = 6
 MANY = 64  # classes. With more, a live stream always takes the root so: a counter stands in for it.
-LINE = 4  # entries in a cache line
 WIDE = 2 * WIDTH
 
 # A code that is no class lands just outside the leaves: on a spare place after them, or on a fork,
@@ -32,11 +32,11 @@ LENGTH = 2 * CLASSES + WIDE
 @inline
 def fetch_tables(m: State) -> None:
     """Start loading the two deepest tables that pass a cache line. They are seldom slight."""
-    is_large = (load(m.distincts, 0) > LINE) & (lane_numbers() < m.n_levels)
+    is_large = (load(m.distincts, 0) > ENTRIES_IN_LINE) & (lane_numbers() < m.n_levels)
     n_large = bit_length(as_bits(is_large))
     for i in range(max(n_large - 2, 1), n_large):
         column, first, width = nodes.table(m, m.path[i])
-        for offset in range(0, 9 * LINE, LINE):
+        for offset in range(0, 9 * ENTRIES_IN_LINE, ENTRIES_IN_LINE):
             prefetch(column, first + min(offset, width - 1))
 
 

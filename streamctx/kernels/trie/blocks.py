@@ -27,6 +27,7 @@ from streamctx.kernels.trie.records import (
 LARGE_BITS = 4
 WIDE_BITS = 7
 GROUP_BITS = 4  # so many places share the lowest peak
+ENTRIES_IN_LINE = 4  # of the processor's cache
 HEADER = 2  # entries, so that every block begins at an even place
 N_SHAPES = 64
 
