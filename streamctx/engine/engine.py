@@ -21,6 +21,7 @@ from streamctx.engine.spare import Spare
 from streamctx.engine.streams import Keys, Streams
 from streamctx.interrupts import uninterrupted
 from streamctx.kernels import bulk, calls, queries, step
+from streamctx.kernels import streams as stream_kernels
 from streamctx.kernels.codes import END_CODE, GAP
 from streamctx.kernels.core import FRESH, SPARE
 from streamctx.kernels.fields import queries as fields_queries
@@ -34,7 +35,6 @@ from streamctx.kernels.step import (
     ENDED,
     LEARN,
     NO_ROOM,
-    OVER_CAP,
     SCORE,
     TOO_SURPRISING,
 )
@@ -252,9 +252,7 @@ class Engine:
                 self._regrow = step.regrow.address
                 status = step.regrow.call(self.address, slot)
             else:
-                if status == OVER_CAP and options & LEARN and code > END_CODE:
-                    self._protect(code)
-                attempt = self.make_room(status, attempt)
+                attempt = self.make_room(status, attempt, slot, code if options & LEARN else GAP)
                 status = DONE
             if status == DONE:
                 status = self._step(self.address, slot, code, options & LEARN, INF)
@@ -265,14 +263,15 @@ class Engine:
                     self.rule.maintain(self)
                 self.budget.schedule()
 
-    def _protect(self, code: int) -> None:
-        """The symbol in hand must outlast the making of room."""
-        if self.store.symbols["held"][code]:
+    def _protect(self, slot: int, code: int) -> None:
+        """The stream and the symbol in hand must outlast the making of room."""
+        stream_kernels.refresh.call(self.address, slot)
+        if code > END_CODE and self.store.symbols["held"][code]:
             self.store.symbols["stamp"][code] = np.int64(self.store.n_seen).astype(np.int32)
             self.store.symbols["condemned"][code] = 0
 
-    def make_room(self, status: int, attempt: int = 0) -> int:
-        """Answer NO_ROOM or OVER_CAP. Returns the number of the next attempt."""
+    def make_room(self, status: int, attempt: int = 0, slot: int = FRESH, code: int = GAP) -> int:
+        """Answer NO_ROOM or OVER_CAP, for a step on those. Returns the next attempt's number."""
         store = self.store
         self.spare.expire()
         with uninterrupted():
@@ -281,6 +280,7 @@ class Engine:
                 return attempt
             if store.extra > store.budget // 4 or attempt >= MOST_ATTEMPTS:
                 raise ValueError(f"This symbol or key is too large for max_size={self.max_size}.")
+            self._protect(slot, code)
             self.budget.make_room(attempt)
             self.budget.schedule()
         return attempt + 1

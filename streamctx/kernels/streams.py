@@ -191,6 +191,16 @@ def touch(m: State, slot: int) -> None:
     stream.used = max(m.clock, 1)
 
 
+@Entry
+def refresh(address: int, slot: int) -> None:
+    """Make one of the model's open streams the latest, without moving it on."""
+    m = view(CORE, address)
+    if m.streams[slot].used and m.streams[slot].size:
+        stand(m, slot)
+        keep_standing(m, slot)
+        touch(m, slot)
+
+
 @inline
 def shut(m: State, slot: int) -> None:
     stream = m.streams[slot]
