@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import collections
+import itertools
+from collections.abc import Hashable, Iterable, Sequence
 
 
 def printable(text: str) -> str:
@@ -24,13 +26,41 @@ def show(symbol: object) -> str:
 def show_context(context: Iterable[object]) -> str:
     """A context, oldest symbol first."""
     names = [show(symbol) for symbol in context]
-    separator = ", " if any(len(name) > 3 and " " in name for name in names) else " "
-    return separator.join(names) or "(empty)"
+    return separator(names).join(names) or "(empty)"
+
+
+def separator(names: Iterable[str]) -> str:
+    """What to put between symbols, so that it is clear where each ends."""
+    return ", " if any(len(name) > 3 and " " in name for name in names) else " "
 
 
 def shortened(name: str, length: int) -> str:
     """With the middle left out, if it is longer."""
     return name if len(name) <= length else f"{name[: length // 2]}...{name[3 - length // 2 :]}"
+
+
+def short_names(symbols: Iterable[Hashable], length: int) -> dict[Hashable, str]:
+    """Names that are about so long at most. Shortening makes no two of them alike.
+
+    >>> list(short_names(["app: disk one is full", "app: disk two is full", "ok"], 12).values())
+    ['one is full', 'two is full', 'ok']
+    """
+    names = {symbol: show(symbol) for symbol in symbols}
+    long = [name for name in names.values() if len(name) > length]
+    shared = _shared_words(long) if len(long) > 1 else ""
+    n_uses: collections.Counter[str] = collections.Counter()
+    for symbol, whole in names.items():
+        name = shortened(whole.removeprefix(shared), length)
+        n_uses[name] += 1
+        names[symbol] = name if n_uses[name] == 1 else f"{name} #{n_uses[name]}"
+    return names
+
+
+def _shared_words(names: list[str]) -> str:
+    """Those with which all begin, each with its blank."""
+    columns = zip(*(name.split(" ")[:-1] for name in names))
+    shared = itertools.takewhile(lambda words: len(set(words)) == 1, columns)
+    return "".join(f"{words[0]} " for words in shared)
 
 
 def table(rows: Sequence[Sequence[str]], align: str) -> str:

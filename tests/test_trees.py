@@ -362,6 +362,17 @@ def test_symbols_stay_text_in_every_form(tmp_path):
             assert shown in run.stdout
 
 
+def test_long_symbols_that_differ_only_in_the_middle_are_told_apart():
+    lines = [f"* sshd[*]: check of the {kind} failed for a user that is unknown" for kind in "ab"]
+    lines = [line.replace("check", "the first and only check") for line in lines] + [
+        "* sshd[*]: " + "x" * 50
+    ]
+    model = sc.ContextTree(max_depth=1)
+    model.learn_sequence(lines * 50)
+    names = [row.split("  n=")[0].strip() for row in model.tree.to_text().splitlines()[1:]]
+    assert len(set(names)) == len(names) >= 4 and not any("sshd" in name for name in names)
+
+
 def test_a_shortened_tree_shows_the_leaves_that_gain_most():
     rng = random.Random(0)
     symbols = [s for s in rng.choices("abcx", [9, 9, 9, 1], k=9000) for s in s.replace("x", "xy")]

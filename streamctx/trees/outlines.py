@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,8 @@ from streamctx.symbols import Symbol
 from streamctx.trees.shapes import Nodes
 
 _GUESSES = 4
-_LONGEST_NAME = 60
+_LONGEST_SYMBOL = 40  # characters
+_LONGEST_NAME = 70
 
 
 class Line(NamedTuple):
@@ -23,17 +25,9 @@ class Line(NamedTuple):
     total: float
     shares: dict[Symbol, float]  # of its successors
     hidden: int  # children left out
-
-    @property
-    def name(self) -> str:
-        return text.shortened(text.show_context(self.context), _LONGEST_NAME)
-
-    @property
-    def summary(self) -> str:
-        best = heapq.nlargest(_GUESSES, self.shares.items(), key=lambda item: item[1])
-        shares = ", ".join(f"{text.shortened(text.show(s), 30)} {p:.0%}" for s, p in best)
-        more = f"  [children not shown: {self.hidden:,}]" if self.hidden else ""
-        return f"n={self.total:,.0f}  {shares}{more}" if shares else "never seen"
+    name: str = ""
+    oldest: str = ""  # the name of the symbol that it adds to its parent
+    summary: str = ""
 
 
 def outline(nodes: Nodes, limit: int) -> list[Line]:
@@ -48,7 +42,28 @@ def outline(nodes: Nodes, limit: int) -> list[Line]:
         todo += [(child, len(lines)) for child in visible]
         shares = {symbol: count / total for symbol, count in nodes.counted(node).items()}
         lines.append(Line(parent, nodes.context(node), total, shares, len(children) - len(visible)))
-    return lines
+    return _labelled(lines)
+
+
+def _labelled(lines: list[Line]) -> list[Line]:
+    """A symbol has one name throughout, and no other has that name."""
+    guesses = [heapq.nlargest(_GUESSES, line.shares, key=line.shares.__getitem__) for line in lines]
+    in_contexts = dict.fromkeys(symbol for line in lines for symbol in line.context)
+    names = text.short_names([*in_contexts, *itertools.chain(*guesses)], _LONGEST_SYMBOL)
+    separator = text.separator(names[symbol] for symbol in in_contexts)
+
+    def labelled(line: Line, best: list[Symbol]) -> Line:
+        oldest, *rest = [names[symbol] for symbol in line.context] or ["(empty)"]
+        later = text.shortened(separator.join(rest), _LONGEST_NAME - len(oldest))
+        shares = ", ".join(f"{names[symbol]} {line.shares[symbol]:.0%}" for symbol in best)
+        more = f"  [children not shown: {line.hidden:,}]" if line.hidden else ""
+        return line._replace(
+            name=oldest + separator + later if rest else oldest,
+            oldest=oldest,
+            summary=f"n={line.total:,.0f}  {shares}{more}" if shares else "never seen",
+        )
+
+    return list(map(labelled, lines, guesses))
 
 
 def _most_telling(nodes: Nodes, limit: int) -> set[int]:
