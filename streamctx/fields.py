@@ -16,13 +16,14 @@ from streamctx.symbols import Symbol, checked, is_gap
 
 _FLOATS = (float, np.floating)
 _PLAIN_QUANTITIES = {float, np.float64, type(None)}
+_TRUTHS = {"true": "True", "TRUE": "True", "false": "False", "FALSE": "False"}
 
 
 class Column(NamedTuple):
     """One field's values at a run of events."""
 
-    marks: np.ndarray  # a category's mark, or MISSING, or QUANTITY
-    quantities: np.ndarray | None  # where the mark is QUANTITY; None if it never is
+    marks: np.ndarray  # see `mark_of_value`
+    quantities: np.ndarray | None  # where a mark has the bit of QUANTITY; None if none has
 
 
 def mark(symbol: Symbol) -> int:
@@ -41,12 +42,20 @@ def _canonical(symbol: Symbol) -> Symbol:
 
 
 def mark_of_value(value: Any) -> int:
-    """A category's mark, or MISSING, or QUANTITY."""
+    """MISSING, QUANTITY, or a category's mark. An integer's has the bit of QUANTITY too.
+
+    A category is the same whether a file spells it or pandas has parsed it, as 112 or True.
+    """
     if type(value) is str:
-        return mark(value)
+        return mark(_TRUTHS.get(value, value)) & ~QUANTITY
     if is_gap(value):
         return MISSING
-    return QUANTITY if isinstance(value, _FLOATS) else mark(checked(value, "field's value")[0])
+    if isinstance(value, _FLOATS):
+        return QUANTITY
+    plain = checked(value, "field's value")[0]
+    if isinstance(plain, int) and plain.bit_length() <= 64:
+        return mark(str(plain)) | QUANTITY
+    return mark_of_value(plain) if type(plain) is str else mark(plain) & ~QUANTITY
 
 
 def row(values: Any, argument: str) -> list[tuple[Symbol, int, float]]:
@@ -57,7 +66,7 @@ def row(values: Any, argument: str) -> list[tuple[Symbol, int, float]]:
     for name, value in values.items():
         try:
             if found := mark_of_value(value):
-                present.append((name, found, value if found == QUANTITY else 0.0))
+                present.append((name, found, value if found & QUANTITY else 0.0))
         except (TypeError, ValueError) as error:
             raise type(error)(f"{argument}[{name!r}]: {error}") from None
     return present
@@ -127,7 +136,7 @@ def _picked(distinct: Any, picks: np.ndarray, n_events: int, place: str) -> Colu
     except (TypeError, ValueError) as error:
         raise type(error)(f"{place}[{np.argmax(picks == len(found))}]: {error}") from None
     marks = np.array(found, np.int32)
-    if QUANTITY not in marks:
+    if not (marks & QUANTITY).any():
         return Column(marks[picks], None)
-    quantities = [value if each == QUANTITY else 0.0 for value, each in zip(distinct, found)]
+    quantities = [value if each & QUANTITY else 0.0 for value, each in zip(distinct, found)]
     return Column(marks[picks], np.array(quantities, float)[picks])

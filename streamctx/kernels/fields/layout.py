@@ -13,7 +13,7 @@ from streamctx.kernels.jit import Layout, inline
 
 MAX_FIELDS = 64
 MARK_MASK = (1 << 31) - 1
-MISSING, QUANTITY = 0, 1  # in place of a category's mark
+MISSING, QUANTITY = 0, 1  # in place of a category's mark; see `fields.mark_of_value`
 
 # A token is what a stream remembers of a field, or 0 for nothing. From the top, it has 22 bits
 # that identify the value, 6 for a quantity's rank, 1 that is set for a quantity, and 2 of news:

@@ -63,11 +63,19 @@ def _quantity_token(f: State, field: int, quantity: float) -> int:
 
 
 @inline
+def _is_quantity(f: State, column: int) -> bool:
+    """An integer is one in a field that has learned others."""
+    mark = f.marks[column * f.n_events + f.event]
+    has_others = f.fields[f.column_fields[column]].n_quantities > 0
+    return mark == QUANTITY or (has_others and (mark & QUANTITY) != 0)
+
+
+@inline
 def incoming_token(f: State, column: int) -> int:
     """The token of this event's value in a column, as if it had changed; or 0."""
     place = column * f.n_events + f.event
     mark = f.marks[place]
-    if mark == QUANTITY:
+    if _is_quantity(f, column):
         return _quantity_token(f, f.column_fields[column], f.quantities[place])
     return pick(mark == MISSING, 0, (mark & ~(IS_QUANTITY | NEWS)) | CHANGED)
 
@@ -82,7 +90,7 @@ def sample_quantities(f: State) -> None:
     """Reservoir sampling, with a hash of the count for a die."""
     for column in range(f.n_columns):
         place = column * f.n_events + f.event
-        if f.marks[place] == QUANTITY:
+        if _is_quantity(f, column):
             field = f.column_fields[column]
             index = count = f.fields[field].n_quantities
             if count >= SAMPLE:
