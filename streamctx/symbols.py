@@ -59,7 +59,7 @@ START, END = Mark("<START>"), Mark("<END>")
 class Context(tuple[Symbol, ...]):
     """A stream's latest symbols, which can supply earlier ones to a model that needs them."""
 
-    by: Any = None  # the field that told its stream from others
+    is_unkeyed = False  # it comes from a `History` that takes all samples as one stream
 
     @functools.cached_property
     def source(self) -> tuple[list[Symbol], int]:

@@ -17,6 +17,8 @@ _MICROSECOND = datetime.timedelta(microseconds=1)
 _EPOCH = datetime.datetime(1970, 1, 1)
 _EPOCH_IN_UTC = _EPOCH.replace(tzinfo=datetime.UTC)
 _NUMBERS = {int, float, np.int64, np.float64, type(None)}
+_FEWEST = 3  # steps back in time that are enough to refuse a sample
+_SHARE = 0.25  # of the steps; a shuffled sample has half
 
 
 def seconds(time: Any, place: str = "time") -> float:
@@ -82,3 +84,31 @@ def seconds_of_each(times: Any, name: str = "times") -> np.ndarray:
 def _from_numpy(times: np.ndarray) -> np.ndarray:
     microseconds = times.astype(f"{times.dtype.kind}8[us]").astype(np.int64)
     return np.where(np.isnat(times), math.nan, microseconds / 1e6)
+
+
+class Order:
+    """Counts how often streams go back in time. A sample in another order is learned wrongly."""
+
+    def __init__(self) -> None:
+        self.latest: dict[Any, float] = {}  # by key
+        self._n_steps = 0
+        self._n_backward = 0
+
+    def goes_back(self, key: Any, time: float | None) -> bool:
+        """Note a stream's next time."""
+        if time is None or time != time:
+            return False
+        passed = time - self.latest.get(key, time)
+        self.latest[key] = time
+        self._n_steps += passed != 0
+        self._n_backward += passed < 0
+        return passed < 0
+
+    def fault(self) -> str | None:
+        """The start of a message, if more than strays have gone back."""
+        if self._n_backward < max(_FEWEST, _SHARE * self._n_steps):
+            return None
+        share = self._n_backward / self._n_steps
+        return (
+            f"The rows are not in order of time: {share:.0%} of the steps in a stream go backwards"
+        )

@@ -222,6 +222,31 @@ def test_every_kind_of_table_gives_the_same():
         np.testing.assert_array_equal(sc.Predictor().update_many(symbols, fields=table), expected)
 
 
+@pytest.mark.parametrize(
+    "learned, asked",
+    [([20.0, 70.0], [20, 70]), (["true", "FALSE"], [True, False]), (["7", "112"], [7, 112])],
+)
+def test_a_value_may_be_asked_about_as_a_dataframe_has_it(learned, asked):
+    symbols, _ = steered(600)
+    symbols = [symbol % 2 for symbol in symbols]
+    model = sc.Predictor()
+    model.update_many(symbols, given={"x": [learned[symbol] for symbol in symbols]})
+    for symbol in 0, 1:
+        assert model.top(2, given={"x": asked[symbol]}) == model.top(
+            2, given={"x": learned[symbol]}
+        )
+    assert model.score(symbols, given={"x": np.array(asked)[symbols]}).mean() < 0.1
+
+
+def test_a_sample_that_is_newest_first_is_refused():
+    model = sc.Predictor()
+    with pytest.raises(ValueError, match="100% of the steps in a stream go backwards"):
+        model.learn_sequence("cba" * 3, iter("xxxyyyzzz"), times=range(9, 0, -1))
+    assert model.n_seen == 0
+    model.learn_sequence(["a", "b", sc.END] * 9, times=[1, 2, None] * 9)
+    assert model.n_seen == 27
+
+
 def test_a_column_of_mixed_types_is_read_as_its_values_are():
     symbols, _ = steered(300)
     column = [[1, 1.0, "1", True][symbol] for symbol in [*symbols[1:], 0]]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import math
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -15,8 +16,10 @@ from streamctx.engine.engine import Engine
 from streamctx.engine.fields.stage import Field
 from streamctx.kernels.codes import GAP
 from streamctx.kernels.fields.layout import MISSING
-from streamctx.symbols import Symbol, checked_key
-from streamctx.times import seconds, seconds_of_each
+from streamctx.symbols import END, Symbol, checked_key
+from streamctx.times import Order, seconds, seconds_of_each
+
+_CHECKED = 5000  # events of a sample, for their order
 
 
 def _refuse_fields(engine: Engine, argument: str) -> None:
@@ -80,9 +83,14 @@ def prepare(
     """A bulk call's symbols, held whole if columns go with them; and those columns."""
     if fields is None and times is None and given is None:
         return symbols, None
-    symbols = sequences.sliceable(symbols, "symbols")
-    symbols = list(symbols) if isinstance(symbols, Iterator) else symbols
+    symbols = held(symbols, "symbols")
     return symbols, Columns(engine, len(symbols), fields, times, given, is_frozen)
+
+
+def held(items: Any, name: str) -> Any:
+    """A sequence that can be read twice."""
+    items = sequences.sliceable(items, name)
+    return list(items) if isinstance(items, Iterator) else items
 
 
 class Columns:
@@ -108,6 +116,23 @@ class Columns:
         if self._times is not None:
             values.check_length(len(self._times), n_events, "times")
         self._arrivals = self._find_arrivals()
+
+    def check_order(self, symbols: Any, keys: Any) -> None:
+        """Refuse a sample whose first events are not oldest first. `keys` must allow slices."""
+        if self._times is None:
+            return
+        order = Order()
+        first_keys = itertools.repeat(None) if keys is None else sequences.as_list(keys[:_CHECKED])
+        events = zip(
+            sequences.as_list(symbols[:_CHECKED]), first_keys, self._times[:_CHECKED].tolist()
+        )
+        with contextlib.suppress(TypeError):  # a bad key is named when its turn comes
+            for symbol, key, time in events:
+                order.goes_back(key, time)
+                if symbol is END:
+                    order.latest.pop(key, None)
+        if fault := order.fault():
+            raise ValueError(f"{fault}. Sort them oldest first, or leave out the times.")
 
     def insert(self, places: list[int]) -> None:
         """Events with no fields or times have been put in, and now stand at those places."""

@@ -164,6 +164,9 @@ class Model(Snapshotted, base.Classifier):
         engine = self._engine
         with engine.lock:
             symbols, columns = informing.prepare(engine, symbols, fields, times, given)
+            if columns:
+                keys = None if keys is None else informing.held(keys, "keys")
+                columns.check_order(symbols, keys)
             if end:
                 engine.alphabet.code(END)  # a closed alphabet may refuse it
                 if keys is not None:
@@ -533,7 +536,7 @@ class Model(Snapshotted, base.Classifier):
     def _check_given_context(self, context: Any, symbol: Symbol) -> None:
         if isinstance(context, str):
             self._texts.check(self._engine.alphabet, context, symbol)
-        elif self.by is not None and type(context) is Context and context.by is None:
+        elif self.by is not None and type(context) is Context and context.is_unkeyed:
             raise ValueError(
                 f"This model has by={self.by!r}, but its context comes from a History that takes "
                 f"all samples as one stream. Give by={self.by!r} to History or with_context."

@@ -134,8 +134,7 @@ class History(Snapshotted, base.Transformer):
     def _context(self, past: list[Symbol]) -> tuple[Symbol, ...]:
         context = Context(past[-self._shown :])
         context.source = (list(context), len(context)) if self.depth else (past, len(past))
-        if self.by is not None:
-            context.by = self.by
+        context.is_unkeyed = self.by is None
         return context
 
     def _admit(self, label: Symbol) -> tuple[Symbol, int]:
