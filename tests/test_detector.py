@@ -204,3 +204,10 @@ def test_a_first_fatal_line_stands_out_where_new_lines_are_common_unless_fatal_o
 
     assert alarmed("INFO") == [(2, "new")]
     assert alarmed("FATAL") == []
+
+
+def test_one_earlier_fatal_line_does_not_excuse_another():
+    lines = [f"INFO kind {n}" if n % 50 == 0 else f"INFO step {n % 3}" for n in range(1000)]
+    lines[870] = "fatal: disk full"
+    alarms = sc.SurpriseDetector().update_many([*lines, "fatal: no memory"])
+    assert (alarms[-1].position, alarms[-1].cause) == (1000, "new")

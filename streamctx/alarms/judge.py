@@ -26,6 +26,7 @@ COUNTS_SHARE, COUNTS_MARGIN = 1.5, math.log2(3)
 COUNTS_LEEWAY = 10
 FEW_STREAMS = 2000  # until so many are known, counts that raise a lesser alarm are learned
 NEW_SHARE = 0.25  # of the rate: new symbols are alarms while they are rarer than this
+GRAVE_WEIGHT = 0.25  # or one new fatal line in a young log would excuse the next
 
 _ORDINARY = Verdict(is_alarm=False, learns=True, counts=True)
 _SPOILT = Verdict(is_alarm=False, learns=False, counts=False)
@@ -64,7 +65,7 @@ class Judge:
         self._known = np.zeros(signatures.n_symbols, bool)  # the model has been seen to know them
         self._known[UNTRACKED] = True
         self._new_symbols = 0.0  # how many have come lately
-        self._new_grave = 0.0  # of those
+        self._new_grave = 0.0  # of those, times GRAVE_WEIGHT
 
     @property
     def known(self) -> np.ndarray:
@@ -86,7 +87,7 @@ class Judge:
         fading = math.exp(-n_units / max(self._memory, 1))
         if self.order.n > self.order.warm_up / 2:  # at first, all is new
             self._new_symbols = self._new_symbols * fading + n_symbols
-            self._new_grave = self._new_grave * fading + n_grave
+            self._new_grave = self._new_grave * fading + GRAVE_WEIGHT * n_grave
         self.triage.pass_time(n_units, fading)
 
     def forget(self, symbols: np.ndarray) -> None:
