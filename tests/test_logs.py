@@ -120,6 +120,7 @@ def test_distinct_templates_take_no_memory():
         "[Wed Jan 31 09:30:00.500000 2024]",
         "1:M 31 Jan 2024 09:30:00.500",
         "\x1b[32m2024-01-31\xa009:30:00.5\x1b[0m",
+        "20240131-09:30:00.5|",
         "1706693400.5",
         "[1706693400500]",
     ],
@@ -136,6 +137,12 @@ def test_syslog_times_go_on_over_the_new_year():
     before, after = parsed("Dec 31 23:59:59 web a: b\nJan  1 00:00:01 web a: b").times
     assert after - before == 2
     assert 0 < datetime.datetime.now(datetime.UTC).timestamp() + 86_400 - before < 367 * 86_400
+
+
+def test_android_times_have_a_month_and_a_day():
+    before, after = parsed("03-31 23:59:59.5  17 D a: b\n04-01 00:00:01.0  17 D a: b").times
+    assert after - before == 1.5
+    assert parsed("pages 10-12 were sent\nrange 13-40 09:30:00").times is None
 
 
 def test_keys_by_pattern():
@@ -219,6 +226,16 @@ def test_a_notice_when_nearly_every_symbol_is_new(log, capsys, command):
     assert main([*command, log, "--format", "lines"]) == 0
     err = capsys.readouterr().err
     assert err.count("Nearly every symbol is new") == 1 and "--format log" in err
+
+
+@pytest.mark.parametrize("command", [["learn"], ["watch", "--once"]])
+@pytest.mark.parametrize(
+    "pattern, notice", [(r"job=(\d)", "matches none of"), (r"job (\d)", "No time was found")]
+)
+def test_a_notice_when_a_log_has_no_keys_or_no_times(tmp_path, capsys, command, pattern, notice):
+    (path := tmp_path / "app.log").write_text("".join(f"job {n} done\n" for n in range(200)))
+    assert main([*command, str(path), "--by-pattern", pattern]) == 0
+    assert capsys.readouterr().err.count(notice) == 1
 
 
 @pytest.mark.parametrize("options", [[], ["--by-pattern", r"request (\d)"], ["--model", "markov"]])

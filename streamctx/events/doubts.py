@@ -1,4 +1,4 @@
-"""Two signs, in a source's first events, that a model will learn nothing of use from it."""
+"""Signs, in a source's first events, that a model will not learn from it what was meant."""
 
 from __future__ import annotations
 
@@ -34,7 +34,20 @@ class Doubts:
         if len(self._events) < FEWEST:
             return None
         self._is_done = True
+        if self._recipe.by_pattern and (doubt := self._unmatched(batch)):
+            return doubt
         return self._all_new() if self._recipe.quantize is None else self._trending()
+
+    def _unmatched(self, batch: Batch) -> str | None:
+        first = f"the first {len(self._events):,} lines"
+        if all(key is None for key, _, _ in self._events):
+            return f"--by-pattern matches none of {first}, so they form one stream."
+        if batch.times is None:
+            return (
+                f"No time was found in {first}, so nothing is known of how long steps take. "
+                "Times such as 2024-01-31 09:30:00 are understood."
+            )
+        return None
 
     def _all_new(self) -> str | None:
         symbols = [symbol for _, _, symbol in self._events]

@@ -158,7 +158,7 @@ def _date(data: np.ndarray, start: int, order: int) -> tuple[int, int, int, int,
         )
 
     at, first = _number(data, start, 1, 8)
-    if at - start == 8 and data[at] == _T - 32:  # 20240131T
+    if at - start == 8 and (data[at] == _T - 32 or data[at] == _MINUS):  # 20240131T
         return at, FOUND, first // 10_000, first // 100 % 100, first % 100
     if at < 0 or not (_MINUS <= data[at] <= _SLASH or data[at] == _SPACE):
         return failure
@@ -170,6 +170,8 @@ def _date(data: np.ndarray, start: int, order: int) -> tuple[int, int, int, int,
         second = month
     else:
         at, second = _number(data, at + 1, 1, 2)
+    if at == start + 5 and mark == _MINUS and data[at] == _SPACE and not month:  # Android's 01-31
+        return at, FOUND | NO_YEAR, 0, first, second
     if at < 0 or data[at] != mark or (mark == _SPACE and not month):
         return failure
     stop, third = _number(data, at + 1, 1, 2 if is_year_first else 4)
