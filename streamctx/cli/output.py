@@ -140,7 +140,7 @@ def compile_notice() -> Iterator[None]:
     def say() -> None:
         if not said[0]:
             said[0] = 1
-            note("Compiling for this machine. That takes some seconds, the first time only.")
+            note("Compiling for this machine. That takes some seconds, once for each feature.")
 
     with on_compiling(say):
         yield

@@ -78,7 +78,8 @@ def run(args: argparse.Namespace) -> None:
     else:
         held = f"{args.holdout:.0%} of the streams" if sample.by_stream else "the last events"
         manner = f"held out ({held})" if args.holdout else "each predicted before it was learned"
-        print(f"{n_scored:,} symbols of an alphabet of {len(sample.alphabet):,}, {manner}\n")
+        print(f"Scored {n_scored:,} symbols, {manner}.")
+        print(f"The sample has {len(sample.alphabet):,} different ones.\n")
         output.print_table(_readable(row, args.k) for row in rows)
     if args.plot:
         curves = {row["model"]: results[row["model"]].curve for row in rows}

@@ -142,7 +142,7 @@ def _follow(args: argparse.Namespace, model: Any) -> None:
         others = f" and {len(unknown) - 1:,} more" if len(unknown) > 1 else ""
         output.note(
             f'The model has never seen "{show(next(iter(unknown)))}"{others}. '
-            "No context reaches back past such a one."
+            "Such a symbol hides what came before it in its stream."
         )
 
 
