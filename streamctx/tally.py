@@ -31,6 +31,12 @@ def _canonical(key: Symbol) -> Symbol:
     return hex(int(key)) if is_whole else key
 
 
+def _brief(key: Symbol) -> Symbol:
+    """What stands for a key in a count, so that long ones take no more room."""
+    is_long = type(key) is tuple or (type(key) is str and len(key) > 64)
+    return stable_hash(key) if is_long else key
+
+
 class Tally:
     """Symbols, gaps, bits and streams. Past EXACT_KEYS, keys are counted from a sample."""
 
@@ -73,7 +79,7 @@ class Tally:
 
     def _count_streams(self, batch: Batch) -> None:
         if batch.keys is not None:
-            keys = self._sieve(batch.keys)
+            keys = set(map(_brief, set(self._sieve(batch.keys))))
             self._keys.update(keys if self._stride == 1 else self._sampled(keys))
             while len(self._keys) > EXACT_KEYS:
                 self._stride *= 2
