@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import os
+import pickle
 import pty
 import random
 import subprocess
@@ -489,3 +490,37 @@ def test_joined_batches_keep_a_source_for_each_event():
     mixed = Batch("ab", source=["x", "y"])
     assert Batch.joined([mixed, Batch("c", source="z")]).source == ["x", "y", "z"]
     assert Batch.joined([mixed, mixed]).source == ["x", "y", "x", "y"]
+
+
+def test_long_keys_are_counted_without_being_kept():
+    totals = tally.Tally()
+    keys = [f"{n % 500:02000}" for n in range(1000)]
+    list(totals.counting_streams([Batch(["a"] * 1000, keys, range(1000))]))
+    assert totals.streams == 500 and len(pickle.dumps(totals)) < 20_000
+
+
+def write_orders():
+    rows = [(n, step, 7 + n * n % 7 % 2) for n in range(300) for step in ("Order", "")]
+    rows = [(n, step or ("Ship", "Refund")[depot - 7], depot) for n, step, depot in rows]
+    lines = [",".join(map(str, row)) for row in [("case", "activity", "depot"), *rows]]
+    Path("orders.csv").write_text("\n".join(lines))
+    Path("open.csv").write_text("case,activity,depot\nx,Order,7\ny,Order,8\n")
+    return zip(*rows)
+
+
+def test_a_model_from_python_is_asked_with_its_fields(run):
+    cases, steps, depots = write_orders()
+    model = sc.Predictor()
+    model.learn_sequence(steps, cases, end=True, fields={"depot": depots}, times=range(600))
+    assert (model.field_kinds, model.has_times) == ({"depot": str}, True)
+    model.save("orders.sctx")
+    rows = run(f"predict --state orders.sctx --open open.csv {BY_CASE} --csv").splitlines()[1:]
+    assert [row.split(",")[2] for row in rows] == ["Ship", "Refund"]
+    assert "--time" in run.err
+
+
+def test_diff_takes_a_state_that_was_taught_fields(run):
+    write_orders()
+    run(f"learn orders.csv {BY_CASE} --complete --with depot --state orders.sctx")
+    assert not sc.load("orders.sctx").has_times
+    assert "Nothing changed" in run("diff orders.sctx orders.csv")

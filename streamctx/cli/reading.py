@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from streamctx.cli import arguments, output
 
 if TYPE_CHECKING:
-    from streamctx.events import Batch, Reader
+    from streamctx.events import Batch, Reader, Recipe
 
 
 def add_files(parser: argparse.ArgumentParser, nargs: str = "+") -> None:
@@ -71,11 +71,13 @@ def reader_for(
 ) -> Reader:
     """The options, over what the model remembers. A model that `learns` must not be misled."""
     from streamctx.events import Reader, Recipe, recipe_for
-    from streamctx.events.recipe import STAGE_OPTIONS
+    from streamctx.events.recipe import STAGE_OPTIONS, TABLES
 
     given = {each.name: getattr(args, each.name, None) for each in dataclasses.fields(Recipe)}
     saved = saved_reader(model)
     recipe = recipe_for(paths, saved.recipe if saved else None, **given)
+    if not saved and given["fields"] is None and recipe.format in TABLES:
+        recipe = _with_inputs_of(model, recipe)
     for name in saved.recipe.conflicts(recipe) if saved else ():
         if saved and (learns or name in STAGE_OPTIONS or (name == "format" and not given[name])):
             raise ValueError(
@@ -89,6 +91,18 @@ def reader_for(
     reader.is_guess = not (given["format"] or saved)
     reader.notes.echo = output.note
     return reader
+
+
+def _with_inputs_of(model: Any, recipe: Recipe) -> Recipe:
+    """A model that was made in Python knows its fields' names, but not the column of its times."""
+    if getattr(model, "has_times", False) and recipe.time is None:
+        output.note("The model has learned from times. To go by them, name their column in --time.")
+    fields = [
+        f"{name}:{'number' if kind is float else 'text'}"
+        for name, kind in getattr(model, "field_kinds", {}).items()
+        if isinstance(name, str)
+    ]
+    return dataclasses.replace(recipe, fields=tuple(fields))
 
 
 def _as_option(name: str, value: Any) -> str:

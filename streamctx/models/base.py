@@ -456,6 +456,18 @@ class Model(Snapshotted, base.Classifier):
             return self._engine.streams.keys(self._engine.streams.open_slots())
 
     @property
+    def field_kinds(self) -> dict[Symbol, type]:
+        """The `fields` that it has had: `float` for quantities, and `str` for categories."""
+        with self._engine.lock:
+            return self._engine.fields.kinds() if self._engine.fields else {}
+
+    @property
+    def has_times(self) -> bool:
+        """Whether the events that it has learned lately came with times."""
+        with self._engine.lock:
+            return bool(self._engine.fields and self._engine.fields.has_times())
+
+    @property
     def n_bytes(self) -> int:
         """Memory in use. It never passes `max_size`."""
         with self._engine.lock:

@@ -32,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     reading.refuse_fields(args)
+    args.fields = []  # not even those that a state was taught
     found = sc.contrast(*_models(args))
     rows = [change._asdict() for change in found[: args.top]]
     if args.json:

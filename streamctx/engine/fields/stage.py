@@ -84,6 +84,16 @@ class Stage:
     def _tokens(self) -> np.ndarray:
         return self.store.tokens.reshape(len(self.store.traces), self.store.width)
 
+    def kinds(self) -> dict[Symbol, type]:
+        """Of the fields that come with events: `float` for quantities, and else `str`."""
+        counts = self.store.fields["n_quantities"]
+        own = {name: counts[n] for (name, is_given), n in self.numbers.items() if not is_given}
+        return {name: float if count else str for name, count in own.items()}
+
+    def has_times(self) -> bool:
+        times = self.store.cases["time"][: min(self.store.n_cases, len(self.store.cases) - 1)]
+        return bool(np.nan_to_num(times).any())
+
     # What comes with the events of a call
 
     def hold_event(self, values: list[tuple[Field, int, float]], time: float) -> None:
