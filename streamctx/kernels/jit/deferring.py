@@ -8,7 +8,7 @@ from __future__ import annotations
 import gc
 import operator
 import types
-from typing import Any
+from typing import Any, ClassVar
 
 from llvmlite import binding
 from numba.core import cgutils, ir, typed_passes, untyped_passes
@@ -133,6 +133,24 @@ class _InlineExtremes(FunctionPass):
         return True
 
 
+class _Typing:
+    """numba's typing context, which would try every rule again for each `+` and `[]` it meets."""
+
+    _signatures: ClassVar[dict[Any, Any]] = {}
+
+    def __init__(self, context: Any) -> None:
+        self._context = context
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._context, name)
+
+    def resolve_function_type(self, function: Any, args: Any, kws: Any) -> Any:
+        call = function, tuple(args), tuple(dict(kws).items())
+        if self._signatures.get(call) is None:
+            self._signatures[call] = self._context.resolve_function_type(function, args, kws)
+        return self._signatures[call]
+
+
 class KernelCompiler(Compiler):
     def __init__(self, typing: Any, target: Any, library: Any, *rest: Any) -> None:
         super().__init__(typing, target, _Kernel(target.codegen()), *rest)
@@ -150,7 +168,7 @@ class KernelCompiler(Compiler):
 
 class StepCompiler(Compiler):
     def __init__(self, typing: Any, target: Any, library: Any, *rest: Any) -> None:
-        super().__init__(typing, target, _Step(target.codegen()), *rest)
+        super().__init__(_Typing(typing), target, _Step(target.codegen()), *rest)
 
     def define_pipelines(self) -> list[Any]:
         [pipeline] = super().define_pipelines()
