@@ -91,7 +91,15 @@ def test_history_in_front_changes_no_prediction(make):
         piped.learn_one(x, y)
 
 
-@pytest.mark.parametrize("make", [sc.Predictor, sc.ContextTree, lambda **s: sc.MarkovChain(3, **s)])
+@pytest.mark.parametrize(
+    "make",
+    [
+        sc.Predictor,
+        sc.ContextTree,
+        lambda **s: sc.MarkovChain(3, **s),
+        lambda **s: sc.FractalMachine(8, **s),
+    ],
+)
 def test_kept_places_change_nothing_even_through_sweeps(make):
     rng = random.Random(0)
     lean = sc.History(by="case") | make(max_size=0.1)

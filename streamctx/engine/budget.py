@@ -112,16 +112,19 @@ class Budget:
         store.ceiling = sweep.next_bytes if sweep.is_active else int(CROWDED * store.budget)
         store.due = min(sweep.next_step if sweep.is_active else self._fade_at, self._rule.due())
 
-    def attend(self) -> None:
-        """Do a slice, if one is due."""
+    def attend(self) -> bool:
+        """Do a slice if one is due, and say whether it was."""
         store = self._store
         sweep = self._sweep
         if sweep.is_active:
-            if self.used > sweep.next_bytes or store.n_seen >= sweep.next_step:
-                self._slice()
+            if self.used <= sweep.next_bytes and store.n_seen < sweep.next_step:
+                return False
         elif (is_crowded := self.used > CROWDED * store.budget) or store.n_seen >= self._fade_at:
             self._plan(int(KEPT * store.budget) if is_crowded else NEVER)
-            self._slice()
+        else:
+            return False
+        self._slice()
+        return True
 
     def finish(self) -> None:
         while self._sweep.is_active:

@@ -245,7 +245,7 @@ class Engine:
         """See a step through. Its first surprise stands, whatever making room may change."""
         if status == ENDED:
             return
-        self.spare.expire()
+        self.spare.vacate()
         attempt = 0
         while status > DUE:
             if status == ADRIFT:
@@ -258,7 +258,8 @@ class Engine:
                 status = self._step(self.address, slot, code, options & LEARN, INF)
         if status == DUE:
             with uninterrupted():
-                self.budget.attend()
+                if self.budget.attend():
+                    self.spare.expire()
                 if self.store.n_seen >= self.rule.due():
                     self.rule.maintain(self)
                 self.budget.schedule()
@@ -273,13 +274,13 @@ class Engine:
     def make_room(self, status: int, attempt: int = 0, slot: int = FRESH, code: int = GAP) -> int:
         """Answer NO_ROOM or OVER_CAP, for a step on those. Returns the next attempt's number."""
         store = self.store
-        self.spare.expire()
         with uninterrupted():
             if status == NO_ROOM:
                 arrays.reserve(store, store.need)
                 return attempt
             if store.extra > store.budget // 4 or attempt >= MOST_ATTEMPTS:
                 raise ValueError(f"This symbol or key is too large for max_size={self.max_size}.")
+            self.spare.expire()
             self._protect(slot, code)
             self.budget.make_room(attempt)
             self.budget.schedule()

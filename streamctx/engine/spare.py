@@ -33,6 +33,7 @@ class Spare:
     def __init__(self, store: State, codes: dict[Symbol, int]) -> None:
         self._store = store
         self._address: int = store.address
+        self._memory: int = store.memory
         self._codes = codes
         self._era = object()  # within one, no node or code is taken away
         self._clock = _LEFT  # while the store's reads this, SPARE stands after
@@ -56,7 +57,7 @@ class Spare:
         if kind is Context:
             items, stop = context.source
         else:
-            items = context if kind is Past else sequences.tail(context, self._store.memory)
+            items = context if kind is Past else sequences.tail(context, self._memory)
             stop = len(items)
         kept_at = self._clock
         is_sound = kept_at == self._store.clock
@@ -76,11 +77,11 @@ class Spare:
                     self._address, entry, kept_at, items, stop, self._codes, START
                 )
             except (KeyError, TypeError):
-                return items[max(stop - self._store.memory, 0) : stop]
+                return items[max(stop - self._memory, 0) : stop]
         self._items = items
         self._stop = stop
         self._learned = None
-        self._is_lent = kind is Past and self._store.memory <= MOST_PARKED
+        self._is_lent = kind is Past and self._memory <= MOST_PARKED
         self._clock = clock
         return None
 
