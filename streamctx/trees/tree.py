@@ -128,16 +128,18 @@ class Tree:
         """The same for Graphviz."""
         return outlines.to_dot(outlines.outline(self._nodes, limit), self._heading())
 
-    def draw(self, limit: int = 64, layout: str = "rows") -> Picture:
+    def draw(self, limit: int | None = None, layout: str = "rows") -> Picture:
         """The same as a matplotlib figure, which notebooks show.
 
         `layout` is "rows", one for each context, or "rooted", which hangs a small tree from its
-        root and sets its leaves side by side.
+        root and sets its leaves side by side. They show 64 and 24 contexts, unless given a `limit`.
         """
         from streamctx.trees import drawing
 
         is_rooted = settings.one_of("layout", layout, LAYOUTS) == "rooted"
         draw = drawing.draw_rooted if is_rooted else drawing.draw_rows
+        if limit is None:
+            limit = 24 if is_rooted else 64
         return draw(outlines.outline(self._nodes, limit), self._heading())
 
     def _heading(self) -> str:
