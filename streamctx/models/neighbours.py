@@ -12,6 +12,7 @@ import numpy as np
 
 from streamctx import settings
 from streamctx.engine import Engine, Rule
+from streamctx.engine.alphabet import OVERHEAD
 from streamctx.engine.explaining import Evidence, Neighbours, Repeat
 from streamctx.engine.saving import refill
 from streamctx.kernels.codes import END_CODE, NEVER
@@ -124,7 +125,10 @@ class Neighbourly(Rule):
         store = self.store
         most = self._most_pages
         wanted = min(store.n_granted // 8, most // 64, LARGEST_GRANT) + mixture.MOST_NEW_PAGES
-        affordable = min(most - store.n_granted, (store.budget - engine.budget.used) // PAGE_BYTES)
+        room = store.budget - engine.budget.used
+        if not store.led_at:  # a mere trial must leave alone what evicted symbols still take
+            room -= (store.n_codes - store.n_known) * OVERHEAD
+        affordable = min(most - store.n_granted, room // PAGE_BYTES)
         neighbour_lists.grant(store, store.n_granted + max(min(wanted, affordable), 0))
         store.wants_pages = affordable > wanted
 
