@@ -145,6 +145,25 @@ def test_android_times_have_a_month_and_a_day():
     assert parsed("pages 10-12 were sent\nrange 13-40 09:30:00").times is None
 
 
+def test_an_android_process_is_not_a_year():
+    before, after = parsed("03-17 16:13:38.5 1702 D a: b\n03-17 16:13:39.5 2001 D a: b").times
+    assert after - before == 1
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "order 20240131-0042 shipped",
+        "saved backup-20240131-093000.tar",
+        "rows 10-12 153045 bytes",
+        "won 10-12 1530 2024",
+        "05-01-24 09:30:00 has its day and its month in doubt",
+    ],
+)
+def test_numbers_with_a_dash_are_not_times(line):
+    assert parsed(line).times is None
+
+
 def test_keys_by_pattern():
     text = "start req=a1\nidle now\nstop req=b2"
     assert parsed(text, by_pattern=r"req=(\w+)").keys == ["a1", None, "b2"]

@@ -117,6 +117,7 @@ def _stamp(data: np.ndarray, at: int, order: int, near: int) -> tuple[int, int, 
     """Where a date and its time end, the flags, the seconds and the nanoseconds."""
     if _name(data, at, _WEEKDAYS):
         at = _past_gap(data, _past_letters(data, at))
+    may_end_in_year = is_letter(data[at])  # in Android's logs, a process's number comes next
     at, flags, year, month, day = _date(data, at, order)
     if at < 0:
         return -1, 0, 0, 0
@@ -131,7 +132,7 @@ def _stamp(data: np.ndarray, at: int, order: int, near: int) -> tuple[int, int, 
         clock -= offset
     if flags & NO_YEAR:
         stop, year = _number(data, at + (data[at] == _SPACE), 4, 4)
-        if stop >= 0 and 1970 <= year < 2100 and not is_digit(data[stop]):
+        if may_end_in_year and stop >= 0 and 1970 <= year < 2100 and not is_digit(data[stop]):
             at = stop
             flags ^= NO_YEAR
         else:
@@ -158,7 +159,7 @@ def _date(data: np.ndarray, start: int, order: int) -> tuple[int, int, int, int,
         )
 
     at, first = _number(data, start, 1, 8)
-    if at - start == 8 and (data[at] == _T - 32 or data[at] == _MINUS):  # 20240131T
+    if at - start == 8 and (data[at] == _T - 32 or _is_before_clock(data, at, _MINUS)):  # 20240131T
         return at, FOUND, first // 10_000, first // 100 % 100, first % 100
     if at < 0 or not (_MINUS <= data[at] <= _SLASH or data[at] == _SPACE):
         return failure
@@ -170,8 +171,9 @@ def _date(data: np.ndarray, start: int, order: int) -> tuple[int, int, int, int,
         second = month
     else:
         at, second = _number(data, at + 1, 1, 2)
-    if at == start + 5 and mark == _MINUS and data[at] == _SPACE and not month:  # Android's 01-31
-        return at, FOUND | NO_YEAR, 0, first, second
+    if at == start + 5 and mark == _MINUS and not month and _is_before_clock(data, at, _SPACE):
+        ends_longer_date = start > 0 and data[start - 1] == _MINUS
+        return failure if ends_longer_date else (at, FOUND | NO_YEAR, 0, first, second)  # 01-31
     if at < 0 or data[at] != mark or (mark == _SPACE and not month):
         return failure
     stop, third = _number(data, at + 1, 1, 2 if is_year_first else 4)
@@ -189,6 +191,15 @@ def _date(data: np.ndarray, start: int, order: int) -> tuple[int, int, int, int,
     if order == MONTH_FIRST:
         return stop, flags, third, first, second
     return failure
+
+
+@inline
+def _is_before_clock(data: np.ndarray, at: int, mark: int) -> bool:
+    """Whether that mark, an hour and a colon are here. Bare digits may be an order's number."""
+    if data[at] != mark:
+        return False
+    stop, _ = _number(data, at + 1, 1, 2)
+    return stop >= 0 and data[stop] == _COLON
 
 
 @inline
