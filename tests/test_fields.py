@@ -247,6 +247,13 @@ def test_a_sample_that_is_newest_first_is_refused():
     assert model.n_seen == 27
 
 
+def test_keys_that_outlast_a_sample_are_not_read_to_their_end():
+    model, keys = sc.Predictor(), iter(range(1_000_000))
+    with pytest.raises(ValueError, match="symbols ran out"):
+        model.learn_sequence("abc", keys, times=range(3))
+    assert model.open_keys == [0, 1, 2] and next(keys) < 100_000
+
+
 def test_a_column_of_mixed_types_is_read_as_its_values_are():
     symbols, _ = steered(300)
     column = [[1, 1.0, "1", True][symbol] for symbol in [*symbols[1:], 0]]

@@ -83,14 +83,20 @@ def prepare(
     """A bulk call's symbols, held whole if columns go with them; and those columns."""
     if fields is None and times is None and given is None:
         return symbols, None
-    symbols = held(symbols, "symbols")
+    symbols = sequences.sliceable(symbols, "symbols")
+    symbols = list(symbols) if isinstance(symbols, Iterator) else symbols
     return symbols, Columns(engine, len(symbols), fields, times, given, is_frozen)
 
 
-def held(items: Any, name: str) -> Any:
-    """A sequence that can be read twice."""
-    items = sequences.sliceable(items, name)
-    return list(items) if isinstance(items, Iterator) else items
+def _first_keys(keys: Any) -> tuple[Iterable[Symbol], Any]:
+    """Those whose order is checked, and all the keys again."""
+    if keys is None:
+        return itertools.repeat(None), None
+    keys = sequences.sliceable(keys, "keys")
+    if isinstance(keys, Iterator):
+        first = list(itertools.islice(keys, _CHECKED))
+        return first, itertools.chain(first, keys)
+    return sequences.as_list(keys[:_CHECKED]), keys
 
 
 class Columns:
@@ -117,12 +123,12 @@ class Columns:
             values.check_length(len(self._times), n_events, "times")
         self._arrivals = self._find_arrivals()
 
-    def check_order(self, symbols: Any, keys: Any) -> None:
-        """Refuse a sample whose first events are not oldest first. `keys` must allow slices."""
+    def check_order(self, symbols: Any, keys: Any) -> Any:
+        """Refuse a sample whose first events are not oldest first. Returns the keys, unspent."""
         if self._times is None:
-            return
+            return keys
         order = Order()
-        first_keys = itertools.repeat(None) if keys is None else sequences.as_list(keys[:_CHECKED])
+        first_keys, keys = _first_keys(keys)
         events = zip(
             sequences.as_list(symbols[:_CHECKED]), first_keys, self._times[:_CHECKED].tolist()
         )
@@ -133,6 +139,7 @@ class Columns:
                     order.latest.pop(key, None)
         if fault := order.fault():
             raise ValueError(f"{fault}. Sort them oldest first, or leave out the times.")
+        return keys
 
     def insert(self, places: list[int]) -> None:
         """Events with no fields or times have been put in, and now stand at those places."""

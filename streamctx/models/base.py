@@ -159,14 +159,13 @@ class Model(Snapshotted, base.Classifier):
         """Learn a finished sample, with no scores.
 
         `end` puts END after each stream's last symbol. Without it the streams stay open, and the
-        next call goes on with them.
+        next call goes on with them. With `times`, a sample that is not oldest first is refused.
         """
         engine = self._engine
         with engine.lock:
             symbols, columns = informing.prepare(engine, symbols, fields, times, given)
             if columns:
-                keys = None if keys is None else informing.held(keys, "keys")
-                columns.check_order(symbols, keys)
+                keys = columns.check_order(symbols, keys)
             if end:
                 engine.alphabet.code(END)  # a closed alphabet may refuse it
                 if keys is not None:
