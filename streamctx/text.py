@@ -40,7 +40,7 @@ def shortened(name: str, length: int) -> str:
 
 
 def short_names(symbols: Iterable[Hashable], length: int) -> dict[Hashable, str]:
-    """Names that are about so long at most. Shortening makes no two of them alike.
+    """Names that are about so long at most. No two are alike.
 
     >>> list(short_names(["app: disk one is full", "app: disk two is full", "ok"], 12).values())
     ['one is full', 'two is full', 'ok']
@@ -48,11 +48,16 @@ def short_names(symbols: Iterable[Hashable], length: int) -> dict[Hashable, str]
     names = {symbol: show(symbol) for symbol in symbols}
     long = [name for name in names.values() if len(name) > length]
     shared = _shared_words(long) if len(long) > 1 else ""
-    n_uses: collections.Counter[str] = collections.Counter()
-    for symbol, whole in names.items():
-        name = shortened(whole.removeprefix(shared), length)
-        n_uses[name] += 1
-        names[symbol] = name if n_uses[name] == 1 else f"{name} #{n_uses[name]}"
+    cut = {symbol: shortened(name.removeprefix(shared), length) for symbol, name in names.items()}
+    taken: set[str] = set()
+    n_clashes: collections.Counter[str] = collections.Counter()
+    for symbol in sorted(names, key=lambda each: cut[each] != names[each]):  # whole ones first
+        name = stem = cut[symbol]
+        while name in taken:
+            n_clashes[stem] += 1
+            name = f"{stem} #{n_clashes[stem] + 1}"
+        taken.add(name)
+        names[symbol] = name
     return names
 
 

@@ -14,6 +14,7 @@ import pytest
 from pytest import approx
 
 import streamctx as sc
+from streamctx.text import short_names
 from streamctx.trees import criteria
 
 COSTS = {
@@ -371,6 +372,12 @@ def test_long_symbols_that_differ_only_in_the_middle_are_told_apart():
     model.learn_sequence(lines * 50)
     names = [row.split("  n=")[0].strip() for row in model.tree.to_text().splitlines()[1:]]
     assert len(set(names)) == len(names) >= 4 and not any("sshd" in name for name in names)
+
+
+def test_a_label_does_not_take_another_symbols_name():
+    assert len(set(short_names([1, "1", "1 #2"], 40).values())) == 3
+    names = short_names(["app " + "x" * 50, "app " + "y" * 50, "app <END>", sc.END], 40)
+    assert (names[sc.END], names["app <END>"]) == ("<END>", "<END> #2")
 
 
 def test_a_shortened_tree_shows_the_leaves_that_gain_most():
