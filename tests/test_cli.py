@@ -516,7 +516,11 @@ def test_a_model_from_python_is_asked_with_its_fields(run):
     model.save("orders.sctx")
     rows = run(f"predict --state orders.sctx --open open.csv {BY_CASE} --csv").splitlines()[1:]
     assert [row.split(",")[2] for row in rows] == ["Ship", "Refund"]
-    assert "--time" in run.err
+    assert "--time" in run.err and '--with ""' in run.err
+    run(f"watch open.csv {BY_CASE} --once --state orders.sctx")
+    assert "--time" not in run.err
+    rows = run("predict --state orders.sctx --open open.csv --csv").splitlines()[1:]
+    assert [row.split(",")[2] for row in rows] == ["Ship", "Refund"]
 
 
 def test_diff_takes_a_state_that_was_taught_fields(run):

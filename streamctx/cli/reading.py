@@ -76,7 +76,7 @@ def reader_for(
     given = {each.name: getattr(args, each.name, None) for each in dataclasses.fields(Recipe)}
     saved = saved_reader(model)
     recipe = recipe_for(paths, saved.recipe if saved else None, **given)
-    if not saved and given["fields"] is None and recipe.format in TABLES:
+    if given["fields"] is None and not recipe.fields and recipe.format in TABLES:
         recipe = _with_inputs_of(model, recipe)
     for name in saved.recipe.conflicts(recipe) if saved else ():
         if saved and (learns or name in STAGE_OPTIONS or (name == "format" and not given[name])):
@@ -102,6 +102,8 @@ def _with_inputs_of(model: Any, recipe: Recipe) -> Recipe:
         for name, kind in getattr(model, "field_kinds", {}).items()
         if isinstance(name, str)
     ]
+    if fields:
+        output.note(f'Reading --with {",".join(fields)}. To go without them, give --with "".')
     return dataclasses.replace(recipe, fields=tuple(fields))
 
 

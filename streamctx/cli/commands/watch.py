@@ -114,7 +114,9 @@ def _open(args: argparse.Namespace) -> tuple[Any, Any]:
     paths = sources.paths(args)
     is_saved = args.state and os.path.exists(args.state)
     model = modelling.saved_model(args) if is_saved else None
-    if not (args.format or args.symbol or reading.saved_reader(model)):
+    reader = reading.saved_reader(model)
+    args.fields = reader.recipe.fields if reader else ()  # and none for a model from Python
+    if not (args.format or args.symbol or reader):
         text = "lines" if args.quantize or args.cuts else "log"
         args.format = text if {*map(format_by_name, paths)} <= {None, "chars"} else None
     saved = {} if model is None else Session(model).get("watch", {}).get("detector", {})
