@@ -364,10 +364,8 @@ def test_symbols_stay_text_in_every_form(tmp_path):
 
 
 def test_long_symbols_that_differ_only_in_the_middle_are_told_apart():
-    lines = [f"* sshd[*]: check of the {kind} failed for a user that is unknown" for kind in "ab"]
-    lines = [line.replace("check", "the first and only check") for line in lines] + [
-        "* sshd[*]: " + "x" * 50
-    ]
+    line = "* sshd[*]: the first and only check of the {} failed for a user that is unknown"
+    lines = [line.format("a"), line.format("b"), "* sshd[*]: " + "x" * 50]
     model = sc.ContextTree(max_depth=1)
     model.learn_sequence(lines * 50)
     names = [row.split("  n=")[0].strip() for row in model.tree.to_text().splitlines()[1:]]

@@ -43,7 +43,8 @@ def draw_rooted(lines: list[Line], heading: str) -> Picture:
     """The root on top, each step down a symbol older, and under each tip what follows it."""
     parents = {line.parent for line in lines}
     tips = [index for index in range(len(lines)) if index not in parents]
-    labels = [text.shortened(line.oldest, 16) if line.context else "" for line in lines]
+    names = text.short_names((line.context[0] for line in lines if line.context), 16)
+    labels = [names[line.context[0]] if line.context else "" for line in lines]
     pitch = max(6, *(len(label) + 2 for label in labels))  # characters between two tips
     width = max(pitch * len(tips), len(heading))
     places = np.zeros(len(lines))

@@ -26,7 +26,6 @@ class Line(NamedTuple):
     shares: dict[Symbol, float]  # of its successors
     hidden: int  # children left out
     name: str = ""
-    oldest: str = ""  # the name of the symbol that it adds to its parent
     summary: str = ""
 
 
@@ -59,7 +58,6 @@ def _labelled(lines: list[Line]) -> list[Line]:
         more = f"  [children not shown: {line.hidden:,}]" if line.hidden else ""
         return line._replace(
             name=oldest + separator + later if rest else oldest,
-            oldest=oldest,
             summary=f"n={line.total:,.0f}  {shares}{more}" if shares else "never seen",
         )
 
