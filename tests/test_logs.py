@@ -257,6 +257,14 @@ def test_a_notice_when_a_log_has_no_keys_or_no_times(tmp_path, capsys, command, 
     assert capsys.readouterr().err.count(notice) == 1
 
 
+def test_one_notice_does_not_hide_another(tmp_path, capsys):
+    words = ("".join(chr(ord("g") + int(digit)) for digit in f"{n:03}") for n in range(200))
+    (path := tmp_path / "app.log").write_text("".join(f"job 1 x{word}\n" for word in words))
+    assert main(["learn", str(path), "--by-pattern", r"job (\d)"]) == 0
+    err = capsys.readouterr().err
+    assert "Nearly every symbol is new" in err and "No time was found" in err
+
+
 @pytest.mark.parametrize("options", [[], ["--by-pattern", r"request (\d)"], ["--model", "markov"]])
 def test_a_log_is_learned_in_shards_as_in_one_pass(log, capsys, options):
     found = []

@@ -34,9 +34,9 @@ class Doubts:
         if len(self._events) < FEWEST:
             return None
         self._is_done = True
-        if self._recipe.by_pattern and (doubt := self._unmatched(batch)):
-            return doubt
-        return self._all_new() if self._recipe.quantize is None else self._trending()
+        of_symbols = self._all_new() if self._recipe.quantize is None else self._trending()
+        of_streams = self._unmatched(batch) if self._recipe.by_pattern else None
+        return " ".join(filter(None, (of_symbols, of_streams))) or None
 
     def _unmatched(self, batch: Batch) -> str | None:
         first = f"the first {len(self._events):,} lines"
