@@ -79,7 +79,7 @@ class Tally:
 
     def _count_streams(self, batch: Batch) -> None:
         if batch.keys is not None:
-            keys = set(map(_brief, set(self._sieve(batch.keys))))
+            keys = map(_brief, set(self._sieve(batch.keys)))
             self._keys.update(keys if self._stride == 1 else self._sampled(keys))
             while len(self._keys) > EXACT_KEYS:
                 self._stride *= 2
