@@ -31,7 +31,7 @@ def test_bible(bible):
     assert np.append(training, model.update_many(bible[1])).mean() <= 1.27
     assert model.n_bytes <= 48 * model.n_seen and len(model.to_bytes()) <= 28 * model.n_seen
     tree = model.champions().with_size(3000)
-    assert tree.score(bible[1]).mean() / math.log2(27) <= 0.420
+    assert tree.score(bible[1]).mean() / math.log2(27) <= 0.418
 
 
 @pytest.mark.parametrize(("max_size", "bits"), [(16, 1.32), (64, 1.27)])

@@ -408,7 +408,7 @@ def test_damaged_fields_are_refused_or_run(n=200):
 
 @pytest.mark.parametrize(
     "name, bits, accuracy",
-    [("sepsis", 1.355, 0.655), ("helpdesk", 0.565, 0.878), ("bpi13", 0.896, 0.787)],
+    [("sepsis", 1.345, 0.657), ("helpdesk", 0.565, 0.878), ("bpi13", 0.896, 0.787)],
 )
 def test_accuracy_on_real_logs(shared, name, bits, accuracy):
     events = pd.read_csv(

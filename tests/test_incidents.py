@@ -231,8 +231,8 @@ def test_a_released_detector_goes_on(per):
 def test_hdfs(shared):
     train, normal, abnormal = bench.hdfs()
     method = bench.frozen(train)
-    assert bench.estimated_f1(method(normal), method(abnormal)) >= 0.96
+    assert bench.estimated_f1(method(normal), method(abnormal)) >= 0.968
     detector = bench.trained(train)
     for seed in range(20):
         recall, false_alarms = bench.on_a_mix(detector, normal, abnormal, seed)
-        assert recall >= 0.9 and false_alarms <= 0.01
+        assert recall >= 0.99 and false_alarms <= 0.01
